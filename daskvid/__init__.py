@@ -1,0 +1,29 @@
+"""Analyse one long video in parallel, with exactly the frames of a sequential decode."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from daskvid.analyzers.detections import Detections
+    from daskvid.analyzers.protocol import Analyzer
+
+# Each name is imported on first use: Dask, xarray and Numba take seconds to load.
+_HOMES = {
+    "Analyzer": "analyzers.protocol",
+    "Detections": "analyzers.detections",
+}
+
+__all__ = ["Analyzer", "Detections"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daskvid' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"daskvid.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The analyzer protocol and the built-in analyzers."""

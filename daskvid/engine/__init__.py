@@ -1,0 +1,1 @@
+"""Dask graphs and the collections that users hold."""

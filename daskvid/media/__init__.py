@@ -1,0 +1,1 @@
+"""Files and codecs. Nothing here knows Dask or xarray."""

@@ -1,0 +1,1 @@
+"""Selection and splits, as pure functions of an index."""

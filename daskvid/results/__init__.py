@@ -1,0 +1,1 @@
+"""Datasets, tables and pictures made from analyzers' rows."""

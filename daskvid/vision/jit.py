@@ -1,0 +1,22 @@
+"""How every CPU kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile `function` to serial code that releases the GIL, and cache it on disk.
+
+    Dask supplies the parallelism: Numba's own thread pool aborts under concurrent calls.
+    Use it bare, or with options for `numba.njit` such as ``@kernel(fastmath=True)``.
+    """
+    if function is None:
+        return lambda function: kernel(function, **options)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
+        return compiled
+    return compiled

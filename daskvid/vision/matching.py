@@ -58,7 +58,7 @@ class Gallery(NamedTuple):
 def candidates(bounds: Ints, picture: int, laplacian: float) -> tuple[int, int]:
     """Return the range of a picture's points that have this sign of the Laplacian."""
     group = 1 if laplacian > 0 else 0
-    return bounds[picture, group], bounds[picture, group + 1]
+    return np.int64(bounds[picture, group]), np.int64(bounds[picture, group + 1])
 
 
 @portable

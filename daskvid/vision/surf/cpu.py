@@ -13,6 +13,7 @@ from daskvid.vision.surf.descriptor import (
     REGIONS,
     SECTORS,
     VOTES,
+    WAVELETS,
     descriptor_length,
     dominant_angle,
     normalise,
@@ -117,15 +118,16 @@ def _describe(sums: Ints, points: Floats, upright: bool, descriptors: Floats) ->
     """Set each point's angle, and fill its row of `descriptors`."""
     channels = descriptors.shape[1] // (REGIONS * REGIONS)
     votes, sectors = np.empty((3, VOTES), np.float32), np.empty((SECTORS, 2), np.float32)
-    samples = np.empty((GRID, GRID * MAX_CHANNELS), np.float32)
+    wavelets = np.empty((2, WAVELETS), np.int32)
+    samples = np.empty(WAVELETS * MAX_CHANNELS, np.float32)
     bands = np.empty((REGIONS, GRID * MAX_CHANNELS), np.float32)
     pooled = np.empty(MAX_LENGTH, np.float32)
     for index in range(len(points)):
         point = points[index]
         if not upright:
-            sample_disc(sums, point, votes, 0, 1)
+            sample_disc(sums, point, wavelets, votes, 0, 1)
             point[ANGLE] = dominant_angle(votes, sectors)
-        sample_grid(sums, point, channels, samples, 0, 1)
+        sample_grid(sums, point, channels, wavelets, samples, 0, 1)
         pool_rows(samples, channels, bands, 0, 1)
         pool_columns(bands, channels, pooled, 0, 1)
         normalise(pooled, descriptors[index], 0, 1)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from daskvid.vision.portable import portable
-from daskvid.vision.surf.detector import HALF, ONE, ZERO, corner, exact
+from daskvid.vision.surf.detector import HALF, ONE, ZERO, corner
 from daskvid.vision.points import ANGLE, SIZE, Floats, Ints, X, Y
 
 # The 9-pixel filter stands for a Gaussian of sigma 1.2. Lengths below are in this unit, the scale.
@@ -22,16 +22,10 @@ FULL_TURN = np.float32(360)
 DISC_RADIUS, DISC_SIGMA, DISC_WAVELET_REACH = 6, 2.5, np.float32(2)
 SECTORS = 48
 WINDOW = SECTORS // 6
-DISC = np.array(
-    [
-        (x, y, math.exp(-(x * x + y * y) / (2 * DISC_SIGMA**2)))
-        for y in range(-DISC_RADIUS, DISC_RADIUS + 1)
-        for x in range(-DISC_RADIUS, DISC_RADIUS + 1)
-        if x * x + y * y < DISC_RADIUS**2
-    ],
-    dtype=np.float32,
-)
-VOTES = len(DISC)
+_AROUND = np.mgrid[-DISC_RADIUS:DISC_RADIUS, -DISC_RADIUS:DISC_RADIUS].reshape(2, -1)
+DISC = _AROUND[:, np.hypot(*_AROUND) < DISC_RADIUS].astype(np.float32, order="C")
+DISC_WEIGHTS = np.exp(-(DISC**2).sum(axis=0) / (2 * DISC_SIGMA**2))
+VOTES = len(DISC_WEIGHTS)
 # atan(t) is within 0.3 degrees of t * (a - b * t) on [0, 1]. These are a and b, in sectors.
 ATAN_A, ATAN_B = (np.float32(term * SECTORS / math.tau) for term in (math.pi / 4 + 0.273, 0.273))
 
@@ -40,10 +34,11 @@ ATAN_A, ATAN_B = (np.float32(term * SECTORS / math.tau) for term in (math.pi / 4
 REGIONS = 4
 REGION_PITCH, REGION_SPAN = 3, 7
 GRID = (REGIONS - 1) * REGION_PITCH + REGION_SPAN
-GRID_CENTRE = np.float32((GRID - 1) / 2)
+SQUARE = (np.mgrid[:GRID, :GRID].reshape(2, -1) - (GRID - 1) / 2).astype(np.float32)
 GRID_SPACING, GRID_WAVELET_REACH = np.float32(1.5), np.float32(1.2)
 REGION_SIGMA, GRID_SIGMA = 1.6, 5.0  # In wavelets.
-MAX_CHANNELS = 8
+WAVELETS = GRID * GRID
+CHANNELS, MAX_CHANNELS = 4, 8  # Sums in each region of a plain and of an extended descriptor.
 MAX_LENGTH = REGIONS * REGIONS * MAX_CHANNELS
 
 
@@ -60,21 +55,41 @@ POOLING = _pooling_weights()
 
 def descriptor_length(extended: bool) -> int:
     """Return how many values describe a point."""
-    return MAX_LENGTH if extended else MAX_LENGTH // 2
+    return REGIONS * REGIONS * (MAX_CHANNELS if extended else CHANNELS)
 
 
 @portable
-def _haar(sums: Ints, at_x: float, at_y: float, reach: int) -> tuple[np.float32, np.float32]:
-    """Return the x and y wavelets at the nearest pixel corner, or zeros off the image."""
-    x, y = int(at_x + ONE), int(at_y + ONE)
-    left, right, top, bottom = x - reach, x + reach, y - reach, y + reach
-    if (left < 0) | (top < 0) | (right >= sums.shape[1]) | (bottom >= sums.shape[0]):
-        return ZERO, ZERO
-    falling = corner(sums, right, bottom) - corner(sums, left, top)
-    rising = corner(sums, right, top) - corner(sums, left, bottom)
-    dx = falling - rising - 2 * (corner(sums, x, bottom) - corner(sums, x, top))
-    dy = falling + rising - 2 * (corner(sums, right, y) - corner(sums, left, y))
-    return exact(dx), exact(dy)
+def _place(wavelets: Ints, index: int, x: float, y: float) -> None:
+    """Put a wavelet on the pixel corner nearest to `x`, `y`."""
+    wavelets[0, np.uint64(index)] = np.int32(x + ONE)
+    wavelets[1, np.uint64(index)] = np.int32(y + ONE)
+
+
+@portable
+def _read(sums: Ints, wavelets: Ints, count: int, reach: int, lane: int, lanes: int) -> None:
+    """Replace each wavelet's x and y by its two Haar responses, or by zeros off the image.
+
+    These scattered reads have a loop to themselves so that the arithmetic around them vectorises.
+    """
+    room_x = np.uint64(max(sums.shape[1] - 2 * reach, 0))
+    room_y = np.uint64(max(sums.shape[0] - 2 * reach, 0))
+    for signed in range(lane, count, lanes):
+        index = np.uint64(signed)
+        x, y = np.int64(wavelets[0, index]), np.int64(wavelets[1, index])
+        left, right, top, bottom = x - reach, x + reach, y - reach, y + reach
+        dx, dy = 0, 0
+        # As unsigned, a negative position is huge, so one comparison tests both edges.
+        if np.uint64(left) < room_x and np.uint64(top) < room_y:
+            falling = corner(sums, right, bottom) - corner(sums, left, top)
+            rising = corner(sums, right, top) - corner(sums, left, bottom)
+            dx = falling - rising - 2 * (corner(sums, x, bottom) - corner(sums, x, top))
+            dy = falling + rising - 2 * (corner(sums, right, y) - corner(sums, left, y))
+        wavelets[0, index], wavelets[1, index] = np.int32(dx), np.int32(dy)
+
+
+@portable
+def _responses(wavelets: Ints, index: int) -> tuple[np.float32, np.float32]:
+    return np.float32(wavelets[0, np.uint64(index)]), np.float32(wavelets[1, np.uint64(index)])
 
 
 @portable
@@ -89,19 +104,21 @@ def _sector(dx: float, dy: float) -> float:
 
 
 @portable
-def sample_disc(sums: Ints, point: Floats, votes: Floats, lane: int, lanes: int) -> None:
+def sample_disc(
+    sums: Ints, point: Floats, wavelets: Ints, votes: Floats, lane: int, lanes: int
+) -> None:
     """Fill the three rows of `votes` with the weighted dx, dy and sector of each wavelet."""
     x, y, scale = point[X], point[Y], point[SIZE] * SCALE_PER_SIZE
-    reach = int(scale * DISC_WAVELET_REACH + HALF)
     for index in range(lane, VOTES, lanes):
         vote = np.uint64(index)
-        dx, dy = _haar(sums, x + DISC[vote, 0] * scale, y + DISC[vote, 1] * scale, reach)
-        votes[0, vote] = dx * DISC[vote, 2]
-        votes[1, vote] = dy * DISC[vote, 2]
-    # Apart from the scattered reads above, this loop vectorises and needs no branches.
+        _place(wavelets, index, x + DISC[0, vote] * scale, y + DISC[1, vote] * scale)
+    _read(sums, wavelets, VOTES, int(scale * DISC_WAVELET_REACH + HALF), lane, lanes)
     for index in range(lane, VOTES, lanes):
         vote = np.uint64(index)
-        votes[2, vote] = _sector(votes[0, vote], votes[1, vote])
+        dx, dy = _responses(wavelets, index)
+        votes[0, vote] = dx * DISC_WEIGHTS[vote]
+        votes[1, vote] = dy * DISC_WEIGHTS[vote]
+        votes[2, vote] = _sector(dx, dy)
 
 
 @portable
@@ -133,49 +150,51 @@ def dominant_angle(votes: Floats, sectors: Floats) -> np.float32:
 
 @portable
 def sample_grid(
-    sums: Ints, point: Floats, channels: int, samples: Floats, lane: int, lanes: int
+    sums: Ints, point: Floats, channels: int, wavelets: Ints, samples: Floats, lane: int, lanes: int
 ) -> None:
-    """Fill each row of `samples` with `channels` values for each wavelet in a row of the grid."""
+    """Fill `samples` with `channels` values for each wavelet of the grid, row by row."""
     x, y, scale = point[X], point[Y], point[SIZE] * SCALE_PER_SIZE
     cos = np.float32(math.cos(point[ANGLE] * RADIANS))
     sin = np.float32(math.sin(point[ANGLE] * RADIANS))
-    stride_x, stride_y = cos * scale * GRID_SPACING, sin * scale * GRID_SPACING
-    reach = int(scale * GRID_WAVELET_REACH + HALF)
-    for index in range(lane, GRID * GRID, lanes):
-        row, column = index // GRID, index % GRID
-        u, v = np.float32(column) - GRID_CENTRE, np.float32(row) - GRID_CENTRE
-        dx, dy = _haar(
-            sums, x + u * stride_x - v * stride_y, y + u * stride_y + v * stride_x, reach
-        )
+    pace_x, pace_y = cos * scale * GRID_SPACING, sin * scale * GRID_SPACING
+    for index in range(lane, WAVELETS, lanes):
+        cell = np.uint64(index)
+        u, v = SQUARE[1, cell], SQUARE[0, cell]
+        _place(wavelets, index, x + u * pace_x - v * pace_y, y + u * pace_y + v * pace_x)
+    _read(sums, wavelets, WAVELETS, int(scale * GRID_WAVELET_REACH + HALF), lane, lanes)
+    for index in range(lane, WAVELETS, lanes):
+        dx, dy = _responses(wavelets, index)
         along, across = dx * cos + dy * sin, dy * cos - dx * sin
-        first = column * channels
-        if channels == MAX_CHANNELS:
+        if channels == CHANNELS:
+            _store(samples, index * CHANNELS, along, across)
+        else:
             # Each response is summed apart for the two signs of the other. The split is gradual,
             # or noise would decide it on every edge that lies along the grid.
             per_strength = HALF / (abs(along) + abs(across) + TINY)
             along_below = along * (HALF - across * per_strength)
             across_behind = across * (HALF - along * per_strength)
-            _store(samples, row, first + MAX_CHANNELS // 2, along_below, across_behind)
-            along, across = along - along_below, across - across_behind
-        _store(samples, row, first, along, across)
+            _store(samples, index * MAX_CHANNELS, along - along_below, across - across_behind)
+            _store(samples, index * MAX_CHANNELS + CHANNELS, along_below, across_behind)
 
 
 @portable
-def _store(samples: Floats, row: int, first: int, along: float, across: float) -> None:
-    samples[np.uint64(row), np.uint64(first)] = along
-    samples[np.uint64(row), np.uint64(first + 1)] = across
-    samples[np.uint64(row), np.uint64(first + 2)] = abs(along)
-    samples[np.uint64(row), np.uint64(first + 3)] = abs(across)
+def _store(samples: Floats, first: int, along: float, across: float) -> None:
+    samples[np.uint64(first)] = along
+    samples[np.uint64(first + 1)] = across
+    samples[np.uint64(first + 2)] = abs(along)
+    samples[np.uint64(first + 3)] = abs(across)
 
 
 @portable
 def pool_rows(samples: Floats, channels: int, bands: Floats, lane: int, lanes: int) -> None:
     """Sum the rows of `samples` into one band for each row of regions."""
+    row_length = GRID * channels
     for band in range(REGIONS):
-        for index in range(lane, GRID * channels, lanes):
+        for index in range(lane, row_length, lanes):
             total = ZERO
             for row in range(REGION_SPAN):
-                total += POOLING[band, row] * samples[band * REGION_PITCH + row, np.uint64(index)]
+                start = (band * REGION_PITCH + row) * row_length
+                total += POOLING[band, row] * samples[np.uint64(start + index)]
             bands[band, np.uint64(index)] = total
 
 

@@ -53,7 +53,7 @@ def _box(sums: Ints, step: int, x: int, y: int, width: int, height: int) -> np.i
 
 
 @portable
-def exact(total: int) -> np.float32:
+def _exact(total: int) -> np.float32:
     """Convert a signed sum of corners to floating point."""
     # Truncating undoes any overflow of the integral image, and keeps vector lanes 32 bits wide.
     return np.float32(np.int32(total))
@@ -70,7 +70,7 @@ def _curvatures(sums: Ints, step: int, x: int, y: int, lobe: int) -> tuple[float
     yy = _box(sums, step, x - side, y - reach, breadth, 3 * lobe)
     yy -= 3 * _box(sums, step, x - side, y - half, breadth, lobe)
     per_cell = ONE / np.float32(lobe * breadth)
-    return exact(xx) * per_cell, exact(yy) * per_cell
+    return _exact(xx) * per_cell, _exact(yy) * per_cell
 
 
 @portable
@@ -83,7 +83,7 @@ def hessian(sums: Ints, step: int, x: int, y: int, lobe: int) -> float:
     falling += _box(sums, step, x + near, y + near, lobe, lobe)
     rising = _box(sums, step, x + near, y - far, lobe, lobe)
     rising += _box(sums, step, x - far, y + near, lobe, lobe)
-    xy = exact(falling - rising) * (ONE / np.float32(lobe * lobe))
+    xy = _exact(falling - rising) * (ONE / np.float32(lobe * lobe))
     return xx * yy - DXY_WEIGHT * xy * xy
 
 

@@ -27,6 +27,7 @@ from daskvid.vision.surf.descriptor import (
     REGIONS,
     SECTORS,
     VOTES,
+    WAVELETS,
     dominant_angle,
     normalise,
     pool_columns,
@@ -60,7 +61,7 @@ else:
 
 TILE = 32
 TILE_PITCH = TILE + 1  # An odd pitch puts each column of a tile in every bank of shared memory.
-GRID_ROW = GRID * MAX_CHANNELS
+GRID_ROW, GRID_SAMPLES = GRID * MAX_CHANNELS, WAVELETS * MAX_CHANNELS
 
 
 @cuda.jit
@@ -139,21 +140,24 @@ def suppress(
 @cuda.jit
 def orient(sums: Ints, points: Floats, counts: Ints) -> None:
     """Set each point's angle, a block to a point."""
+    wavelets = cuda.shared.array((2, VOTES), np.int32)
     votes = cuda.shared.array((3, VOTES), np.float32)
     sectors = cuda.shared.array((SECTORS, 2), np.float32)
     frame, index = cuda.blockIdx.z, cuda.blockIdx.x
     if index >= counts[frame]:
         return
-    sample_disc(sums[frame], points[frame, index], votes, cuda.threadIdx.x, cuda.blockDim.x)
+    lane, lanes = cuda.threadIdx.x, cuda.blockDim.x
+    sample_disc(sums[frame], points[frame, index], wavelets, votes, lane, lanes)
     cuda.syncthreads()
-    if cuda.threadIdx.x == 0:  # Atomic additions would make the rounding vary from run to run.
+    if lane == 0:  # Atomic additions would make the rounding vary from run to run.
         points[frame, index, ANGLE] = dominant_angle(votes, sectors)
 
 
 @cuda.jit
 def describe(sums: Ints, points: Floats, counts: Ints, descriptors: Floats) -> None:
     """Fill each point's descriptor, a block to a point."""
-    samples = cuda.shared.array((GRID, GRID_ROW), np.float32)
+    wavelets = cuda.shared.array((2, WAVELETS), np.int32)
+    samples = cuda.shared.array(GRID_SAMPLES, np.float32)
     bands = cuda.shared.array((REGIONS, GRID_ROW), np.float32)
     pooled = cuda.shared.array(MAX_LENGTH, np.float32)
     frame, index = cuda.blockIdx.z, cuda.blockIdx.x
@@ -161,7 +165,7 @@ def describe(sums: Ints, points: Floats, counts: Ints, descriptors: Floats) -> N
         return
     lane, lanes = cuda.threadIdx.x, cuda.blockDim.x
     channels = descriptors.shape[2] // (REGIONS * REGIONS)
-    sample_grid(sums[frame], points[frame, index], channels, samples, lane, lanes)
+    sample_grid(sums[frame], points[frame, index], channels, wavelets, samples, lane, lanes)
     cuda.syncthreads()
     pool_rows(samples, channels, bands, lane, lanes)
     cuda.syncthreads()

@@ -1,0 +1,32 @@
+<?xml version="1.0"?>
+<configuration>
+  <property>
+    <name>yarn.scheduler.capacity.root.queues</name>
+    <value>default,stalled</value>
+  </property>
+  <property>
+    <name>yarn.scheduler.capacity.root.default.capacity</name>
+    <value>100</value>
+  </property>
+  <property>
+    <name>yarn.scheduler.capacity.maximum-am-resource-percent</name>
+    <value>0.5</value>
+  </property>
+  <property>
+    <name>yarn.scheduler.capacity.resource-calculator</name>
+    <value>org.apache.hadoop.yarn.util.resource.DominantResourceCalculator</value>
+  </property>
+  <!-- A queue that accepts applications and never runs them, for testing a start that waits. -->
+  <property>
+    <name>yarn.scheduler.capacity.root.stalled.capacity</name>
+    <value>0</value>
+  </property>
+  <property>
+    <name>yarn.scheduler.capacity.root.stalled.maximum-capacity</name>
+    <value>0</value>
+  </property>
+  <property>
+    <name>yarn.scheduler.capacity.root.stalled.maximum-applications</name>
+    <value>10</value>
+  </property>
+</configuration>

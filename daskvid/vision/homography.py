@@ -23,8 +23,8 @@ MAX_SEEDS = 400
 FIT_PIXELS, FIT_PER_SIZE = 2.5, 0.03
 RANSAC_PIXELS, RANSAC_TRIALS = 4.0, 500
 REFITS = 3
-# Perspective is believed only if an affine map's error is this much larger.
-PERSPECTIVE_GAIN = 1.25
+# Perspective is believed only if its two parameters, of eight, pass an F-test at this level.
+PERSPECTIVE_F = 12.0
 
 # What a camera can plausibly do to a flat picture.
 MAX_DEPTH_RATIO = 4.0  # Farthest corner to nearest.
@@ -111,11 +111,12 @@ def _fit(
 
 
 def _simplest(homography: NDArray[Any], start: Floats, end: Floats) -> NDArray[Any]:
-    """Prefer an affine map that fits as well: perspective fitted to noise throws corners far off."""
+    """Prefer an affine map that fits as well: perspective fitted to noise misplaces corners."""
     solution, *_ = np.linalg.lstsq(np.column_stack([start, np.ones(len(start))]), end)
     affine = np.vstack([solution.T, [0, 0, 1]])
-    plain, full = (np.linalg.norm(_errors(map_, start, end)) for map_ in (affine, homography))
-    return affine if plain <= PERSPECTIVE_GAIN * full else homography
+    plain, full = (np.sum(_errors(fit, start, end) ** 2) for fit in (affine, homography))
+    gain, noise = (plain - full) / 2, full / (start.size - 8)
+    return homography if gain > PERSPECTIVE_F * noise else affine
 
 
 def _xy(points: Floats) -> Floats:

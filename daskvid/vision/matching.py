@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskvid.vision.jit import kernel
-from daskvid.vision.portable import portable
 from daskvid.vision.points import LAPLACIAN, Floats, Ints
+from daskvid.vision.portable import portable
 
 # Lowe's test: the nearest descriptor must be this much nearer than the second nearest.
 RATIO = 0.75
@@ -55,7 +55,7 @@ class Gallery(NamedTuple):
 
 
 @portable
-def candidates(bounds: Ints, picture: int, laplacian: float) -> tuple[int, int]:
+def candidates(bounds: Ints, picture: int, laplacian: float) -> tuple[np.int64, np.int64]:
     """Return the range of a picture's points that have this sign of the Laplacian."""
     group = 1 if laplacian > 0 else 0
     return np.int64(bounds[picture, group]), np.int64(bounds[picture, group + 1])

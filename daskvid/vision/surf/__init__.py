@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from daskvid.vision.pictures import as_gray
+from daskvid.vision.points import as_keypoints
 from daskvid.vision.surf import cpu
 from daskvid.vision.surf.options import Options
-from daskvid.vision.points import as_keypoints
 
 
 def surf(

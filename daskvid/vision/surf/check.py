@@ -53,7 +53,7 @@ def agreement(frames: Sequence[Gray], options: Options, gallery: Gallery) -> dic
         distances = np.linalg.norm(cpu_descriptors[on_cpu] - descriptors[on_gpu], axis=1)
         same_match = gallery.match(cpu_points, cpu_descriptors)[on_cpu] == matches[on_gpu]
         counts = len(on_cpu), (distances < DESCRIPTOR_TOLERANCE).sum(), same_match.all(axis=1).sum()
-        shares.append(np.divide(counts, max(len(cpu_points), len(points), 1)))
+        shares.append(np.array(counts) / max(len(cpu_points), len(points), 1))
     return dict(zip(("points", "descriptors", "matches"), np.min(shares, axis=0), strict=True))
 
 

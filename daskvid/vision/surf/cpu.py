@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskvid.vision.jit import kernel
+from daskvid.vision.points import ANGLE, COLUMNS, Floats, Gray, Ints, strongest_first
 from daskvid.vision.portable import TIGHT
 from daskvid.vision.surf.descriptor import (
     GRID,
@@ -33,7 +34,6 @@ from daskvid.vision.surf.detector import (
     refine,
 )
 from daskvid.vision.surf.options import Options
-from daskvid.vision.points import ANGLE, COLUMNS, Floats, Gray, Ints, strongest_first
 
 RING = 3  # Only the latest three rows of responses are kept, so they stay in the first-level cache.
 WORD = 8  # Peak flags are searched this many at a time.

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from daskvid.vision.points import ANGLE, SIZE, Floats, Ints, X, Y
 from daskvid.vision.portable import portable
 from daskvid.vision.surf.detector import HALF, ONE, ZERO, corner
-from daskvid.vision.points import ANGLE, SIZE, Floats, Ints, X, Y
 
 # The 9-pixel filter stands for a Gaussian of sigma 1.2. Lengths below are in this unit, the scale.
 SCALE_PER_SIZE = np.float32(1.2 / 9)
@@ -93,7 +93,7 @@ def _responses(wavelets: Ints, index: int) -> tuple[np.float32, np.float32]:
 
 
 @portable
-def _sector(dx: float, dy: float) -> float:
+def _sector(dx: np.float32, dy: np.float32) -> np.float32:
     """Return the direction of a vector in sectors, from 0 to `SECTORS`, with no trigonometry."""
     wide, tall = abs(dx), abs(dy)
     slope = min(wide, tall) / (max(wide, tall) + TINY)

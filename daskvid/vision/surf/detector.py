@@ -8,7 +8,6 @@ size on the whole integral image, and 1 on a copy of just those rows and columns
 
 import numpy as np
 
-from daskvid.vision.portable import portable
 from daskvid.vision.points import (
     ANGLE,
     LAPLACIAN,
@@ -20,6 +19,7 @@ from daskvid.vision.points import (
     X,
     Y,
 )
+from daskvid.vision.portable import portable
 
 OCTAVES = 4
 # A filter is three lobes wide. The lobes are 3, 5, 7 and 9 cells; peaks lie in the middle two.

@@ -72,7 +72,7 @@ class GpuSurf:
         return results
 
     def slot(self, shape: tuple[int, ...], capacity: int = 1) -> "Slot":
-        """Return idle buffers for frames of `shape` with room for `capacity` points, or new ones."""
+        """Return a slot for frames of `shape` and `capacity` points, an idle one if it fits."""
         while self.idle:
             slot = self.idle.pop()
             if slot.shape == shape and slot.capacity >= capacity:

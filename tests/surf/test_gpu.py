@@ -1,0 +1,77 @@
+"""The CUDA path with no GPU. The simulator is chosen at import, so each run is a new process."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from daskvid.vision.surf import surf
+
+CHECK = "-m", "daskvid.vision.surf.check"
+SIGNATURES = {
+    "sum_rows": "uint8[:,:,::1], int32[:,:,::1]",
+    "sum_columns": "int32[:,:,::1],",
+    "respond": "int32[:,:,::1], int64, float32[:,:,::1]",
+    "suppress": "int32[:,:,::1], int64, float32[:,:,::1], float64, float32[:,:,::1], int32[::1]",
+    "orient": "int32[:,:,::1], float32[:,:,::1], int32[::1]",
+    "describe": "int32[:,:,::1], float32[:,:,::1], int32[::1], float32[:,:,::1]",
+    "match": "float32[:,:,::1], int32[::1], float32[:,:,::1], float32[:,::1], int32[:,::1], "
+    "int32[:,:,::1]",
+}
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_the_check_agrees_in_the_simulator_and_prints_no_speed():
+    run = python(*CHECK, "--size", 72, 64, "--frames", 1, NUMBA_ENABLE_CUDASIM="1")
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("100.0% agree") == 3
+    assert "Nothing was timed" in run.stdout
+    assert "frames a second" not in run.stdout
+
+
+def test_batches_agree_with_the_cpu_in_the_simulator():
+    run = python(Path(__file__).with_name("simulated_batches.py"), NUMBA_ENABLE_CUDASIM="1")
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_kernels_compile_for_the_h100(name):
+    types = pytest.importorskip("numba_cuda_mlir.types")
+    from daskvid.vision.surf import gpu_kernels
+
+    signature = eval(SIGNATURES[name], vars(types).copy())
+    ptx, _ = gpu_kernels.cuda.compile_ptx(getattr(gpu_kernels, name).py_func, signature, cc=(9, 0))
+    assert ".target sm_90" in ptx
+    assert ".entry" in ptx
+
+
+def test_with_no_gpu_it_raises_instead_of_using_the_cpu():
+    if pytest.importorskip("numba_cuda_mlir.cuda").is_available():
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(RuntimeError, match="no usable NVIDIA GPU"):
+        surf(np.zeros((64, 64), np.uint8), device="cuda")
+
+
+def test_the_check_agrees_on_a_real_gpu():
+    if not pytest.importorskip("numba_cuda_mlir.cuda").is_available():
+        pytest.skip("needs an NVIDIA GPU")
+    run = python(*CHECK)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_without_the_extra_the_check_names_it_and_needs_no_video_library():
+    hidden = "numba_cuda_mlir", "av", "dask", "xarray", "PIL"
+    run = python(
+        "-c",
+        f"import sys; sys.modules.update(dict.fromkeys({hidden})); "
+        "from daskvid.vision.surf.check import main; sys.exit(main([]))",
+    )
+    assert run.returncode == 1
+    assert run.stderr.strip().endswith('pip install "daskvid[gpu]"')

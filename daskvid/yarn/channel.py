@@ -1,12 +1,10 @@
-"""What the client and the containers agree on: names, and how Dask is secured.
+"""What the client and the containers agree on: names, and how the scheduler starts.
 
 They meet in the application master's key-value store, which only holders of the cluster's
 credentials can reach. Settings go that way because YARN logs a container's environment.
 """
 
 from typing import TYPE_CHECKING
-
-from daskvid.yarn.compat import skein
 
 if TYPE_CHECKING:
     from distributed import Scheduler, Security
@@ -24,20 +22,6 @@ HEARTBEAT_SECONDS = 1
 
 # Every Dask process opens an HTTP port, even with no dashboard. This one is local and empty.
 CLOSED_HTTP_ADDRESS = "127.0.0.1:0"
-
-
-def dask_security(credentials: skein.Security) -> Security:
-    """Return mutual TLS for Dask, with the credentials that skein gives every container."""
-    from distributed import Security
-
-    cert, key = (credentials._get_bytes(part).decode() for part in ("cert", "key"))
-    roles = ("client", "scheduler", "worker")
-    return Security(
-        require_encryption=True,
-        tls_ca_file=cert,
-        **{f"tls_{role}_cert": cert for role in roles},
-        **{f"tls_{role}_key": key for role in roles},
-    )
 
 
 async def start_scheduler(

@@ -2,21 +2,24 @@
 
 import asyncio
 import json
+import logging
 import os
 import weakref
 from collections.abc import Collection
+from contextlib import AsyncExitStack
 from typing import Any, Self
 
-from distributed import Adaptive, Scheduler
+from distributed import Adaptive
 from distributed.comm import get_address_host
 from distributed.core import Status, rpc
 from distributed.deploy import Cluster
-from distributed.utils import format_dashboard_link, get_ip
+from distributed.utils import format_dashboard_link, get_ip, silence_logging_cmgr
 
 from daskvid.yarn import channel
 from daskvid.yarn.application import Application
 from daskvid.yarn.options import Options, check_count, read_spec, resolve
 from daskvid.yarn.specification import make_specification
+from daskvid.yarn.tls import dask_security
 
 
 class YarnCluster(Cluster):
@@ -89,9 +92,9 @@ class YarnCluster(Cluster):
         self._options = resolve({"environment": environment, **options})
         settings = _settings(self._options)
         spec = make_specification(self._options)
-        self.security = channel.dask_security(spec.master.security)
+        self.security = dask_security(spec.master.security)
         self._application = Application(spec, self._options)
-        self._local_scheduler: Scheduler | None = None
+        self._local_scheduler = AsyncExitStack()
         self._scaling = asyncio.Lock()
         super().__init__()
         self._loop_runner.start()
@@ -159,10 +162,12 @@ class YarnCluster(Cluster):
     async def _start_local_scheduler(self) -> str:
         options = self._options
         host = options.host or get_ip(self._application.master_host)
-        self._local_scheduler = await channel.start_scheduler(
+        self._local_scheduler.enter_context(silence_logging_cmgr(logging.WARNING))
+        scheduler = await channel.start_scheduler(
             self.security, host, options.port, options.dashboard_address
         )
-        return self._local_scheduler.address
+        self._local_scheduler.push_async_callback(scheduler.close)
+        return scheduler.address
 
     async def _connect(self, address: str) -> None:
         connection = self.security.get_connection_args("client")
@@ -194,8 +199,7 @@ class YarnCluster(Cluster):
 
     async def _close(self) -> None:
         await super()._close()
-        if self._local_scheduler:
-            await self._local_scheduler.close()
+        await self._local_scheduler.aclose()
         await asyncio.to_thread(self._application.close)
 
 

@@ -24,9 +24,11 @@ def watch_client(app: skein.ApplicationClient, patience_seconds: float) -> None:
 
 async def run_scheduler(app: skein.ApplicationClient) -> None:
     """Run the scheduler, and end the application with it."""
+    from daskvid.yarn.tls import dask_security  # not at the top: the master has no use for Dask
+
     settings = json.loads(app.kv.wait(channel.SETTINGS_KEY))
     scheduler = await channel.start_scheduler(
-        channel.dask_security(app.security),
+        dask_security(app.security),
         os.environ["NM_HOST"],
         settings["port"],
         settings["dashboard_address"],
@@ -47,6 +49,8 @@ async def run_worker(app: skein.ApplicationClient) -> None:
     import dask  # only now, since it reads its configuration from the environment
     from distributed import Nanny
 
+    from daskvid.yarn.tls import dask_security
+
     dask.config.set({"distributed.worker.http.routes": []})
     container = skein.properties.container_resources
     options = {
@@ -59,7 +63,7 @@ async def run_worker(app: skein.ApplicationClient) -> None:
         "dashboard_address": channel.CLOSED_HTTP_ADDRESS,
     } | settings["worker_options"]
     address = app.kv.wait(channel.ADDRESS_KEY).decode()
-    security = channel.dask_security(app.security)
+    security = dask_security(app.security)
     try:
         nanny = await Nanny(address, protocol="tls", security=security, **options)
     except Exception as error:

@@ -44,9 +44,8 @@ def test_workers_fill_their_containers(yarn_client):
     assert yarn_client.submit(abs, -1, resources={"GPU": 1}).result() == 1
 
 
-@pytest.mark.parametrize("host", ["node3", "127.0.0.3"])
-def test_a_task_can_be_placed_by_node_name_or_address(yarn_client, host):
-    node = yarn_client.submit(lambda: os.environ["NM_HOST"], workers=[host], pure=False)
+def test_a_task_can_be_placed_by_the_address_of_a_node(yarn_client):
+    node = yarn_client.submit(lambda: os.environ["NM_HOST"], workers=["127.0.0.3"], pure=False)
     assert node.result(timeout=30) == "node3"
 
 

@@ -103,8 +103,8 @@ def test_a_killed_client_ends_the_application(start_script, hadoop, small, event
 
 
 def test_a_start_that_times_out_has_the_diagnostics(small, ended):
-    with pytest.raises(daskvid.yarn.YarnError, match="did not start within 20 s") as caught:
-        daskvid.yarn.YarnCluster(**small | {"queue": "stalled", "start_timeout": 20})
+    with pytest.raises(daskvid.yarn.YarnError, match="did not start within 15 s") as caught:
+        daskvid.yarn.YarnCluster(**small | {"queue": "stalled", "start_timeout": 15})
     assert "state ACCEPTED" in str(caught.value)
     assert "Queue's Absolute capacity = 0.0" in str(caught.value)
     assert ended() == "KILLED"
@@ -122,7 +122,7 @@ def test_a_broken_environment_has_the_diagnostics(small, ended, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"queue": "nowhere"}, "unknown queue"), ({"worker_memory": "1 TB"}, "memory")],
+    [({"queue": "nowhere"}, "unknown queue"), ({"scheduler_memory": "1 TB"}, "maximum allowed")],
 )
 def test_what_yarn_refuses_is_explained(small, options, cause):
     with pytest.raises(daskvid.yarn.YarnError, match=cause):

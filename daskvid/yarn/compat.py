@@ -23,9 +23,6 @@ with needs_extra("yarn", "A YARN cluster"), warnings.catch_warnings(action="igno
     import setuptools  # noqa: F401 - it supplies the distutils that skein imports
     import skein
 
-# skein compares gRPC's version this way whenever it connects.
-warnings.filterwarnings("ignore", "distutils Version classes", DeprecationWarning)
-
 __all__ = ["Driver", "import_dask_yarn", "new_credentials", "skein"]
 
 _TLS_CLASSES = {"com/anaconda/skein/Driver.class", "com/anaconda/skein/ApplicationMaster.class"}

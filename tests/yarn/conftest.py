@@ -16,6 +16,11 @@ from packaging.requirements import Requirement
 import daskvid.yarn
 
 
+def pytest_configure(config):
+    # skein compares gRPC's version this way whenever it connects.
+    config.addinivalue_line("filterwarnings", "ignore:distutils Version classes")
+
+
 def unused_files():
     """Patterns for all that daskvid does not need on a node.
 

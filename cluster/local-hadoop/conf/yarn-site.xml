@@ -52,4 +52,8 @@
     <name>yarn.log-aggregation-enable</name>
     <value>true</value>
   </property>
+  <property>
+    <name>yarn.node-attribute.fs-store.root-dir</name>
+    <value>file://${hadoop.tmp.dir}/node-attributes</value>
+  </property>
 </configuration>

@@ -17,8 +17,8 @@ DATA = random.Random(0).randbytes(5 * BLOCK // 2)
 
 @pytest.fixture
 def blob(hdfs_url):
-    with fsspec.open(f"{hdfs_url}/blob", "wb") as file:
-        file.write(DATA)
+    fs, folder = fsspec.url_to_fs(hdfs_url)
+    fs.pipe_file(f"{folder}/blob", DATA)
     return f"{hdfs_url}/blob"
 
 

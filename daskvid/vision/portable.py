@@ -14,7 +14,11 @@ TIGHT: dict[str, Any] = {"_nrt": False, "fastmath": {"contract"}}
 
 
 def portable(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let CPU and GPU kernels inline `function`, which stays plain Python for the simulator."""
+    """Let CPU and GPU kernels inline `function`, which stays plain Python for the simulator.
+
+    Annotate scalar parameters as `int` or `float`. The CUDA compiler takes NumPy's scalar types for
+    a signature and compiles at once for the attached GPU, which fails where there is none.
+    """
     PORTABLE.append(function)
     register_jitable(forceinline=True, error_model="numpy", **TIGHT)(function)
     return function

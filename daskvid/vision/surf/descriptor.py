@@ -93,7 +93,7 @@ def _responses(wavelets: Ints, index: int) -> tuple[np.float32, np.float32]:
 
 
 @portable
-def _sector(dx: np.float32, dy: np.float32) -> np.float32:
+def _sector(dx: float, dy: float) -> np.float32:
     """Return the direction of a vector in sectors, from 0 to `SECTORS`, with no trigonometry."""
     wide, tall = abs(dx), abs(dy)
     slope = min(wide, tall) / (max(wide, tall) + TINY)

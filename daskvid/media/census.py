@@ -1,0 +1,204 @@
+"""Learn which packets give which frames, decoding as few of them as that takes."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import av
+import numpy as np
+
+from daskvid.errors import VideoError
+from daskvid.media.packets import DISCARD, DOUBTFUL, HIDDEN, KEY, MISSING
+from daskvid.media.reader import Numbered, PacketReader, Track
+from daskvid.media.timeline import (
+    MAX_REORDER,
+    Numbers,
+    Timeline,
+    joins_at_open_gop,
+    make_timeline,
+    order_by_pts,
+)
+
+#: Codecs with a frame for each packet, whose keyframes reset all state. So are intra-only codecs.
+#: Any other is counted by decoding it, and is always decoded from its start.
+REGULAR_CODECS = frozenset(
+    [
+        "av1",
+        "ffv1",
+        "flv1",
+        "h261",
+        "h263",
+        "h263p",
+        "h264",
+        "hevc",
+        "mpeg1video",
+        "mpeg2video",
+        "mpeg4",
+        "msmpeg4v1",
+        "msmpeg4v2",
+        "msmpeg4v3",
+        "png",
+        "qtrle",
+        "rv10",
+        "rv20",
+        "rv30",
+        "rv40",
+        "svq1",
+        "theora",
+        "vc1",
+        "vp6",
+        "vp6f",
+        "vp8",
+        "vp9",
+        "vvc",
+        "wmv1",
+        "wmv2",
+        "wmv3",
+    ]
+)
+_INTERLACED_FIELD_ORDERS = range(2, 6)
+#: Enough to show fields in packets of their own, and B-frames that the timestamps hide.
+_PROBED_PACKETS = 4
+#: How many packets may fail to decode before the first frame.
+_MAX_LEAD_IN = 4096
+
+
+def decode_all(decoder: Any, packets: Iterable[Numbered], failed: set[int]) -> Iterator[Any]:
+    """Yield the frames of `packets` and then drain the decoder. Add bad packets to `failed`.
+
+    Each frame's ``pts`` is the number of its packet. ``opaque`` can't carry that tag: a frame that
+    VP9 shows again keeps an old one, and PyAV crashes if it frees one while an exception is raised.
+    """
+    number = 0
+    for number, packet in packets:
+        packet.pts = number
+        try:
+            yield from _tagged(decoder.decode(packet), number)
+        except av.FFmpegError as error:
+            failed.add(number)
+            if isinstance(
+                error, BlockingIOError
+            ):  # An earlier error left input that it still holds.
+                decoder.flush_buffers()
+    with suppress(av.FFmpegError):
+        yield from _tagged(decoder.decode(None), number)
+
+
+def _tagged(frames: list[Any], latest: int) -> list[Any]:
+    for frame in frames:
+        # Audio comes out at once, with its pts moved on by any samples that were trimmed.
+        if frame.pts is None or isinstance(frame, av.AudioFrame):
+            frame.pts = latest
+    return frames
+
+
+def is_flawed(frame: av.VideoFrame) -> bool:
+    return frame.is_corrupt or bool(frame.decode_error_flags)
+
+
+def take_census(track: Track) -> tuple[Timeline, Any]:
+    """Return the frames of a sequential decode, and the first picture."""
+    packets, stub = track.packets, track.stub
+    codec = av.Codec(stub.decoder)
+    is_regular = codec.intra_only or stub.codec in REGULAR_CODECS
+    first, outputs, probed, is_damaged = _probe(track, 1 if codec.intra_only else _PROBED_PACKETS)
+
+    # Packets before the first frame, and its leading frames, lack their references.
+    shows = ~packets.flagged(DISCARD | HIDDEN)
+    absent = np.setdiff1d(np.flatnonzero(shows[:probed]), outputs)
+    start = min(outputs)
+    trailing = min((packet for packet in outputs if packet > start), default=probed)
+    shows[absent[absent < (_first_key(track) if is_damaged else trailing)]] = False
+    shown = np.flatnonzero(shows)
+
+    if (
+        not is_regular
+        or not len(shown)
+        or packets.flagged(DOUBTFUL).any()
+        or len(set(outputs)) < len(outputs)
+        or (not is_damaged and (absent > trailing).any())
+        or _may_have_lone_fields(track)
+        or joins_at_open_gop(packets, shown)
+    ):
+        order, is_ordered = _decode_order(track), True
+    else:
+        order, is_ordered = _infer_order(track, shown, outputs, reorders=codec.reorder)
+
+    keys = np.flatnonzero(packets.flagged(KEY) if is_regular else [])
+    tick, rate = float(stub.time_base), float(stub.ratio("framerate", 25))
+    return make_timeline(packets, order, keys, is_ordered=is_ordered, tick=tick, rate=rate), first
+
+
+def _first_key(track: Track) -> int:
+    return int(track.packets.flagged(KEY).argmax())
+
+
+def _probe(track: Track, count: int) -> tuple[av.VideoFrame, list[int], int, bool]:
+    """Decode the first packets.
+
+    Returns the first picture, the packets that gave frames in the order that they did, how many
+    packets were fed, and whether any from the first keyframe on was damaged.
+    """
+    packets, key = track.packets, _first_key(track)
+    later_pts = packets.pts[key + 1 : key + 1 + MAX_REORDER]
+    leading = int(((later_pts < packets.pts[key]) & (later_pts != MISSING)).sum())
+    if packets.pts[key] == MISSING and count > 1:
+        leading = 2 * _PROBED_PACKETS
+    stop = key + leading + count
+    while True:
+        stop, first, outputs = min(stop, len(packets)), None, []
+        failed: set[int] = set()
+        with PacketReader(track) as reader:
+            for frame in decode_all(track.stub.new_decoder(), reader.read(0, stop), failed):
+                first = first or frame
+                outputs.append(frame.pts)
+                if is_flawed(frame):
+                    failed.add(frame.pts)
+        if first:
+            return first, outputs, stop, any(p == key or p > key + leading for p in failed)
+        if stop == len(packets) or stop > key + _MAX_LEAD_IN:
+            raise VideoError(
+                f"{track.source.name} has no frame that can be decoded: its {track.stub.codec} "
+                "stream is damaged, encrypted or too large"
+            )
+        stop *= 4
+
+
+def _infer_order(
+    track: Track, shown: Numbers, probed: list[int], *, reorders: bool
+) -> tuple[Numbers, bool]:
+    if not reorders:
+        return shown, True
+    order = order_by_pts(track.packets, shown)
+    if order is None:
+        return shown, False
+    # Some muxers give B-frames the timestamps of decode order.
+    if track.stub.settings["reorder_depth"] and (order == shown).all():
+        return shown, track.stub.codec in ("mpeg1video", "mpeg2video") and probed == sorted(probed)
+    place = {packet: n for n, packet in enumerate(order[: max(probed) + MAX_REORDER].tolist())}
+    places = [place[packet] for packet in probed if packet in place]
+    return (order, True) if all(a < b for a, b in pairwise(places)) else (shown, False)
+
+
+def _may_have_lone_fields(track: Track) -> bool:
+    """Return whether interlaced H.264 mixes whole frames with fields, which last half as long."""
+    stub, durations = track.stub, track.packets.duration
+    if stub.codec != "h264" or stub.settings["field_order"] not in _INTERLACED_FIELD_ORDERS:
+        return False
+    known = durations[durations > 0]
+    return bool(len(known) and known.max() >= 1.9 * known.min())
+
+
+def _decode_order(track: Track) -> Numbers:
+    """Decode the whole stream, with no care for its pixels, to see what comes out."""
+    threads = os.process_cpu_count() or 1
+    decoder = track.stub.new_decoder(threads=threads, skip_loop_filter="all", skip_idct="all")
+    with PacketReader(track) as reader:
+        frames = decode_all(decoder, reader.read(0, len(track.packets)), set())
+        order = np.fromiter((frame.pts for frame in frames), dtype=np.int64)
+    order = order[~track.packets.flagged(DISCARD)[order]]
+    if not len(order):
+        raise VideoError(f"{track.source.name} has no frames: its edit list cuts them all")
+    return order

@@ -1,0 +1,199 @@
+"""Cut a selection into splits: by fixed byte ranges, or balanced by work."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskvid.media.sidecar import Estimate, Sidecar
+from daskvid.media.timeline import Numbers
+from daskvid.plan.quantities import parse_size
+from daskvid.plan.selection import Selection
+
+MAX_SPLITS = 1_000_000
+
+# One core's time to decode, roughly. Only the proportions need to hold on other machines.
+_SECONDS_PER_PIXEL = 1e-9
+_SECONDS_PER_BYTE = 1e-7
+_SECONDS_PER_FRAME = 3e-5
+#: The most work in one split. It bounds what a lost worker or a checkpoint has to redo.
+_SPLIT_SECONDS = 10
+#: Each worker's last splits shrink, so that all finish together.
+_TAPER = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
+_LEAST_SPLIT_SECONDS = 0.04
+#: With fewer GOPs than this for each worker, whole GOPs can't balance the load.
+_LEAST_GOPS_PER_WORKER = 8
+
+
+class Gop(NamedTuple):
+    """A group of pictures: its frames, and the bytes from its first packet to its last."""
+
+    frames: range
+    bytes: range
+
+
+class Split(NamedTuple):
+    """One task's share of a video: its frames, and the GOPs that start among them."""
+
+    source: str
+    number: int
+    frames: range
+    bytes: range
+    gops: tuple[Gop, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A file's selected frames, and where each split starts among them."""
+
+    frames: Numbers
+    durations: NDArray[np.float64]
+    cuts: Numbers
+
+    def __len__(self) -> int:
+        return len(self.cuts) - 1
+
+    def span(self, split: int) -> slice:
+        """Return the positions in `frames` that a split owns. One past the last owns none."""
+        return slice(
+            int(self.cuts[min(split, len(self))]), int(self.cuts[min(split + 1, len(self))])
+        )
+
+    def describe(self, sidecar: Sidecar, split: int) -> Split:
+        timeline, packets = sidecar.timeline, sidecar.track.packets
+        owned = self.frames[self.span(split)]
+        frames = range(int(owned[0]), int(owned[-1]) + 1)
+
+        def byte_range(start: int, stop: int) -> range:
+            placed = start + np.flatnonzero(packets.pos[start:stop] >= 0)
+            ends = packets.pos[placed] + packets.size[placed]
+            return range(int(packets.pos[placed].min()), int(ends.max())) if len(ends) else range(0)
+
+        def gop(i: int) -> Gop:
+            is_last = i + 1 == len(timeline.gop_frame)
+            end = len(timeline) if is_last else int(timeline.gop_frame[i + 1])
+            stop = len(packets) if is_last else int(timeline.gop_packet[i + 1])
+            return Gop(
+                range(int(timeline.gop_frame[i]), end), byte_range(timeline.gop_packet[i], stop)
+            )
+
+        gops = range(*np.searchsorted(timeline.gop_frame, [frames.start, frames.stop]))
+        entry = timeline.gop_packet[timeline.gop_of(owned[0])]
+        read = byte_range(entry, int(timeline.packet[owned].max()) + 1)
+        owned_gops = tuple(found for found in map(gop, gops) if found.frames)
+        return Split(sidecar.source.name, split, frames, read, owned_gops)
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    """How to cut one file. It never changes a result.
+
+    Attributes
+    ----------
+    bytes
+        The size of fixed byte ranges, or None to balance by work.
+    workers
+        How many tasks can work on this file at once.
+    cost
+        The work on each selected frame, as a multiple of decoding it.
+    count
+        The most splits that there may be.
+    """
+
+    bytes: int | None = None
+    workers: int = 1
+    cost: float = 1.0
+    count: int = MAX_SPLITS
+
+    @classmethod
+    def parse(cls, split: int | str, workers: int, cost: float) -> SplitRule:
+        keyword = str(split).strip().lower()
+        if keyword in ("auto", "file"):
+            return cls(None, workers, cost, MAX_SPLITS if keyword == "auto" else 1)
+        return cls(parse_size(split, "split, unless 'auto' or 'file',"), workers, cost)
+
+    def count_for(self, size: int, selection: Selection, estimate: Estimate | None = None) -> int:
+        """Return how many splits suit a file of `size` bytes that has not been indexed."""
+        if self.bytes:
+            count = math.ceil(size / self.bytes)
+            if count > MAX_SPLITS:
+                raise ValueError(f"split={self.bytes} gives over {MAX_SPLITS:,} splits: raise it")
+            return count
+        frames, pixels = estimate or Estimate.by_size(size)
+        decoding = frames * (pixels * _SECONDS_PER_PIXEL + _SECONDS_PER_FRAME)
+        decoding += size * _SECONDS_PER_BYTE
+        share = selection.share(frames)
+        seconds = decoding * (min(1, 15 * share) + self.cost * share)
+        if self.workers == 1 and estimate is None:  # Other files fill the gaps, so no taper.
+            return min(self.count, math.ceil(seconds / _SPLIT_SECONDS) or 1)
+        return self._count_for_work(seconds)
+
+    def plan(self, sidecar: Sidecar, selection: Selection) -> Plan:
+        frames, durations = selection.resolve(sidecar)
+        inner: Numbers = frames[:0]
+        if len(frames) > 1 and self.count > 1:
+            cut = self._cut_by_bytes if self.bytes else self._cut_by_work
+            inner = cut(sidecar, frames)
+        inner = np.unique(inner[(inner > 0) & (inner < len(frames))])[: self.count - 1]
+        return Plan(frames, durations, np.concatenate([[0], inner, [len(frames)]]))
+
+    def _cut_by_bytes(self, sidecar: Sidecar, frames: Numbers) -> Numbers:
+        """Give each GOP to the byte range in which it starts."""
+        timeline = sidecar.timeline
+        starts = np.maximum.accumulate(sidecar.track.packets.pos.clip(0))[timeline.gop_packet]
+        return np.flatnonzero(np.diff(starts[timeline.gop_of(frames)] // self.bytes)) + 1
+
+    def _cut_by_work(self, sidecar: Sidecar, frames: Numbers) -> Numbers:
+        gops = sidecar.timeline.gop_of(frames)
+        decoding = _decode_seconds(sidecar, frames, gops)
+        typical = _seconds(sidecar, sidecar.track.packets.size.mean())
+        before = np.append(0, np.cumsum(decoding + self.cost * typical))
+        total = before[-1]
+        free = np.concatenate([[0], np.flatnonzero(np.diff(gops)) + 1, [len(frames)]])
+
+        if np.diff(before[free]).max() > total / (self.workers * _LEAST_GOPS_PER_WORKER):
+            # Cut inside GOPs, once for each worker. The later one decodes the GOP's start again,
+            # beside the earlier, so no time is lost and a costly analysis uses every core.
+            pieces = min(self.workers, self.count)
+            ideal = total * np.arange(1, pieces) / pieces
+            exact, nearest = _nearest(before, ideal), free[_nearest(before[free], ideal)]
+            decoded = np.append(0, np.cumsum(decoding))
+            repeated = decoded[exact] - decoded[free[np.searchsorted(free, exact, "right") - 1]]
+            is_near = np.abs(before[nearest] - ideal) < np.minimum(repeated, total / pieces) / 2
+            cuts = np.where(is_near, nearest, exact)
+            if total < pieces * _SPLIT_SECONDS:
+                return cuts
+            extra = np.arange(1, min(self.count - pieces + 1, total / _SPLIT_SECONDS))
+            return np.append(cuts, free[_nearest(before[free], extra * total / (len(extra) + 1))])
+
+        count = min(self.count, self._count_for_work(total))
+        rounds = math.ceil(count / self.workers)
+        sizes = np.repeat([1] * (rounds - len(_TAPER)) + [*_TAPER[:rounds]], self.workers)[:count]
+        if self.workers == 1:
+            sizes = np.ones(count)
+        return free[_nearest(before[free], total * np.cumsum(sizes) / sizes.sum())]
+
+    def _count_for_work(self, seconds: float) -> int:
+        each = seconds / self.workers
+        tapered = sum(each * size / 2 >= _LEAST_SPLIT_SECONDS for size in _TAPER)
+        rounds = max(1, tapered) + max(0, math.ceil(each / _SPLIT_SECONDS - sum(_TAPER)))
+        return min(self.count, rounds * self.workers)
+
+
+def _seconds(sidecar: Sidecar, size: NDArray[np.int32] | float) -> NDArray[np.float64]:
+    pixels = sidecar.width * sidecar.height
+    return np.multiply(size, _SECONDS_PER_BYTE) + pixels * _SECONDS_PER_PIXEL + _SECONDS_PER_FRAME
+
+
+def _decode_seconds(sidecar: Sidecar, frames: Numbers, gops: Numbers) -> NDArray[np.float64]:
+    """Return the time to reach each frame from the one before, or from its keyframe if nearer."""
+    timeline = sidecar.timeline
+    done = np.append(0, np.cumsum(_seconds(sidecar, sidecar.track.packets.size[timeline.packet])))
+    starts = np.maximum(timeline.gop_frame[gops], np.append(0, frames[:-1] + 1))
+    return done[frames + 1] - done[starts]
+
+
+def _nearest(ascending: NDArray[np.float64], values: NDArray[np.float64]) -> Numbers:
+    return np.searchsorted((ascending[:-1] + ascending[1:]) / 2, values)

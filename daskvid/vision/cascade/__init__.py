@@ -1,0 +1,1 @@
+"""Detection with a boosted cascade of local binary patterns, giving the boxes that OpenCV does."""

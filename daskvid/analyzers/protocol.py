@@ -29,8 +29,13 @@ class Analyzer:
     context : int
         How many earlier selected frames each frame carries in `Frame.earlier`. They are the same
         however the video is split.
+    cost : float
+        Roughly how long a frame takes, as a multiple of decoding it. It only guides the splits.
     resources : mapping
         Dask resources that each task holds, such as ``{"GPU": 0.25}``.
+    revision : int
+        Raise it when results change for a reason that a checkpoint can't see, such as new weights
+        in a file of the same name.
     axes : mapping
         Names for the axes of array values, by dict key or `Detections` column, such as
         ``{"corners": ("corner", "xy")}``.
@@ -39,6 +44,8 @@ class Analyzer:
     name: str = ""
     batch_size: int = 1
     context: int = 0
+    cost: float = 1.0
+    revision: int = 1
     resources: Mapping[str, float] = MappingProxyType({})
     axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
 

@@ -1,0 +1,191 @@
+"""The graph under every job: a sidecar and a plan for each file, and a task for each split."""
+
+import math
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import DataNode, Task, TaskRef
+from dask.typing import Key
+
+from daskvid.engine.cluster import thread_count
+from daskvid.engine.watch import Watch, start_watch
+from daskvid.engine.work import FILE_ERRORS, Descriptor, Reading, Work
+from daskvid.media.listing import Member
+from daskvid.media.sidecar import Estimate, Sidecar, load_sidecar, look_at
+from daskvid.media.source import Source
+from daskvid.plan.splits import Plan, SplitRule
+
+
+def sidecar_task(source: Source, stream: int | None) -> Task:
+    """Return the task that indexes a file. Jobs on the same file share its key."""
+    return Task(f"sidecar-{source.identity}-{stream}", load_sidecar, source, stream)
+
+
+class Graph:
+    """Builds a job's graph. No file is scanned for it.
+
+    Attributes
+    ----------
+    name
+        Unique to this job, since no token can tell whether a user's function has changed.
+    splits
+        The descriptors, by file and then in order.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        files: Source | Sequence[Member],
+        reading: Reading,
+        split: int | str,
+        *,
+        cost: float = 1.0,
+        resources: Mapping[str, float] | None = None,
+    ) -> None:
+        self.token = uuid.uuid4().hex
+        self.name = f"{kind}-{self.token}"
+        self.reading, self.resources = reading, dict(resources or {})
+        self.layers: dict[str, MaterializedLayer] = {}
+        self.dependencies: dict[str, set[str]] = {}
+        self.splits: list[Descriptor] = []
+        #: About how many frames each split has.
+        self.split_frames: list[float] = []
+        #: The keys of each file's sidecar and plan, by node.
+        self.file_keys: dict[str, tuple[Key, Key]] = {}
+
+        self.watch = self.share("watch", Task(None, start_watch, self.name, self.resources))
+        self._reading = self.share("reading", reading)
+        rule = SplitRule.parse(split, thread_count(), cost)
+        tasks = (
+            self._one_file(files, rule) if isinstance(files, Source) else self._archive(files, rule)
+        )
+        self.add(f"index-{self.token}", tasks)
+        # A partition for each descriptor, never inlined: that would pile tasks beside the sidecar.
+        self.bag_name = f"splits-{self.token}"
+        partitions = (DataNode((self.bag_name, i), [d]) for i, d in enumerate(self.splits))
+        self.add(self.bag_name, partitions)
+
+    def _one_file(self, source: Source, rule: SplitRule) -> Iterator[Task]:
+        known, selection = look_at(source, self.reading.stream), self.reading.selection
+        if isinstance(known, Sidecar):
+            selection.check_against(known)
+            plan = rule.plan(known, selection)
+            count, frames = len(plan), float(len(plan.frames))
+        else:
+            count = rule.count_for(source.size, selection, known)
+            rule, frames = replace(rule, count=count), known.frames * selection.share(known.frames)
+        self.split_frames += [frames / count] * count
+        yield (sidecar := sidecar_task(source, self.reading.stream))
+        yield self._plan_task(source.name, PurePosixPath(source.name).name, sidecar, rule, count)
+
+    def _archive(self, members: Sequence[Member], rule: SplitRule) -> Iterator[Task]:
+        total = sum(member.size for member in members) or 1
+        for i, member in enumerate(members):
+            # A file gets workers by its share of the bytes, and twice over to leave small gaps.
+            workers = min(rule.workers, math.ceil(2 * rule.workers * member.size / total)) or 1
+            own = replace(rule, workers=workers)
+            count = own.count_for(member.size, self.reading.selection) or 1
+            frames = Estimate.by_size(member.size).frames
+            self.split_frames += [frames * self.reading.selection.share(frames) / count] * count
+            key = (f"sidecar-{self.token}", i)
+            yield (sidecar := Task(key, _load_member, DataNode(None, member), self._reading))
+            yield self._plan_task(
+                member.name, member.node, sidecar, replace(own, count=count), count
+            )
+
+    def _plan_task(self, name: str, node: str, sidecar: Task, rule: SplitRule, count: int) -> Task:
+        key = (f"plan-{self.token}", len(self.file_keys))
+        self.file_keys[node] = (sidecar.key, key)
+        self.splits += [Descriptor(name, node, number) for number in range(count)]
+        return Task(key, _make_plan, sidecar.ref(), rule, self._reading, self.watch)
+
+    def add(self, name: str, tasks: Iterable[Any], **annotations: Any) -> list[Key]:
+        """Add a layer on top of all earlier ones, and return its keys."""
+        layer = {task.key: task for task in tasks}
+        self.dependencies[name] = set(self.layers)
+        self.layers[name] = MaterializedLayer(layer, annotations=annotations or None)
+        return list(layer)
+
+    def share(self, kind: str, value: Any) -> TaskRef:
+        """Add a value, or a task without a key, that reaches each worker once."""
+        key = f"{kind}-{self.token}"
+        if isinstance(value, Task):
+            self.add(key, [Task(key, value.func, *value.args)])
+        else:
+            self.add(key, [DataNode(key, value)])
+        return TaskRef(key)
+
+    def map(
+        self,
+        function: Callable[..., Any],
+        *shared: TaskRef,
+        per_file: Mapping[str, Key] | None = None,
+    ) -> list[Key]:
+        """Add ``function(work, *shared)`` for each split, and return the keys.
+
+        With `per_file`, the value of the key for the split's node is a further argument.
+        """
+        # The largest splits must start first, and Dask starts with the key that is last as text.
+        digits = len(str(len(self.splits)))
+        refs = {node: [*map(TaskRef, keys)] for node, keys in self.file_keys.items()}
+        extra = {node: [TaskRef(key)] for node, key in (per_file or {}).items()}
+        tasks = (
+            Task(
+                (self.name, f"{len(self.splits) - i:0{digits}}"),
+                _run_split,
+                function,
+                TaskRef((self.bag_name, i)),
+                *(
+                    self._reading,
+                    self.watch,
+                    *refs[split.node],
+                    *shared,
+                    *extra.get(split.node, ()),
+                ),
+            )
+            for i, split in enumerate(self.splits)
+        )
+        return self.add(
+            self.name, tasks, **({"resources": self.resources} if self.resources else {})
+        )
+
+    def build(self) -> HighLevelGraph:
+        return HighLevelGraph(dict(self.layers), dict(self.dependencies))
+
+
+def _load_member(member: Member, reading: Reading) -> Sidecar | str:
+    """Return a file's sidecar, or why it has none."""
+    try:
+        return load_sidecar(Source.at(member.fs, member.path), reading.stream)
+    except FILE_ERRORS as error:
+        if reading.raises:
+            raise
+        return str(error)
+
+
+def _make_plan(
+    sidecar: Sidecar | str, rule: SplitRule, reading: Reading, watch: Watch
+) -> Plan | None:
+    if isinstance(sidecar, str):
+        return None
+    if not reading.is_archive:
+        reading.selection.check_against(sidecar)
+    plan = rule.plan(sidecar, reading.selection)
+    watch.expect(len(plan.frames))
+    return plan
+
+
+def _run_split(
+    function: Callable[..., Any],
+    partition: list[Descriptor],
+    reading: Reading,
+    watch: Watch,
+    sidecar: Sidecar | str,
+    plan: Plan | None,
+    *shared: Any,
+) -> Any:
+    return function(Work(partition[0], reading, watch, sidecar, plan), *shared)

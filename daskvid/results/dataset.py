@@ -24,7 +24,8 @@ def to_dataset(rows: Rows, attrs: Mapping[str, Any]) -> xr.Dataset:
         name: (("frame", *dims(name, values)), values) for name, values in rows.frames.items()
     }
     # `time` has no index: selection works without one, and one would break reindex and round trips.
-    coords = {name: variables.pop(name) for name in ("frame", "time")}
+    # `duration` is a coordinate so that it travels with each variable, as `intervals` needs.
+    coords = {name: variables.pop(name) for name in ("frame", "time", "duration")}
     for detector, columns in rows.detections.items():
         counts = rows.counts(detector)
         width = int(counts.max(initial=1))

@@ -11,6 +11,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.typing import Key
 
 from daskvid.engine.watch import progress_bar
+from daskvid.results.text import html_card
 
 
 class Job(DaskMethodsMixin):
@@ -51,6 +52,13 @@ class Job(DaskMethodsMixin):
         bar = progress_bar(self._name, disable=None if progress is None else False)
         with nullcontext() if progress is False else bar:
             return super().compute(**kwargs)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._name.rpartition('-')[0]})"
+
+    def _repr_html_(self) -> str:
+        facts = {"Tasks": f"{len(self._graph):,}", "State": "lazy: compute() gives the result"}
+        return html_card(repr(self), facts)
 
     def __dask_graph__(self) -> Mapping[Key, Any]:
         return self._graph

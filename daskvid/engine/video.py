@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -23,6 +24,7 @@ from daskvid.media.timeline import TIME_SLACK
 from daskvid.plan.quantities import Time, format_time, parse_time
 from daskvid.plan.selection import Selection, checked_numbers, whole_numbers
 from daskvid.plan.splits import Split
+from daskvid.results.text import counted, html_card
 
 if TYPE_CHECKING:
     import dask.bag
@@ -110,6 +112,19 @@ class Video:
     def fps(self) -> float:
         """The average number of frames a second."""
         return len(self) / self.duration
+
+    @property
+    def timecode(self) -> str | None:
+        """The first frame's SMPTE timecode, such as ``"10:00:00:00"``, if the file has one."""
+        return self._sidecar.metadata.get("timecode")
+
+    @property
+    def start_time(self) -> datetime | None:
+        """The file's creation time, if it has one. Most cameras set it when recording starts."""
+        try:
+            return datetime.fromisoformat(self._sidecar.metadata.get("creation_time", ""))
+        except ValueError:
+            return None
 
     def __len__(self) -> int:
         return len(self._sidecar.timeline)
@@ -222,6 +237,23 @@ class Video:
             f"Video({self.source!r}, {self.codec} {self.width}x{self.height}, {len(self):,} frames "
             f"in {gops:,} GOPs, {format_time(self.duration)} at {self.fps:.4g} fps)"
         )
+
+    def _facts(self) -> dict[str, object]:
+        try:
+            gops = len(np.unique(self._sidecar.timeline.gop_frame))
+        except AudioOnlyError:
+            return {"Video": "none, only audio"}
+        return {
+            "Video": f"{self.codec} {self.width}x{self.height}",
+            "Frames": f"{len(self):,} in {counted(gops, 'GOP')}",
+            "Duration": f"{format_time(self.duration)} at {self.fps:.4g} fps",
+            "Audio tracks": self._sidecar.audio_tracks,
+            "Timecode": self.timecode,
+            "Start time": self.start_time,
+        }
+
+    def _repr_html_(self) -> str:
+        return html_card(self.source, self._facts())
 
 
 def _describe(work: Work) -> list[Split]:

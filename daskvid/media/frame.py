@@ -1,6 +1,7 @@
 """The frame that an analyzer sees."""
 
 import copy
+import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from daskvid.media.pixels import Image
 from daskvid.media.region import Region, checked_region
 from daskvid.media.sidecar import Sidecar
 from daskvid.media.timeline import Numbers
+
+_NOTEBOOK_PIXELS = 960
 
 
 class Frame:
@@ -144,6 +147,15 @@ class Frame:
         width, height = self.size
         flags = ", damaged" if self.damaged else ""
         return f"Frame({self.number} at {self.time:.3f} s, {width}x{height}{flags})"
+
+    def _repr_png_(self) -> bytes:
+        """The picture that Jupyter shows, no more than 960 pixels a side."""
+        import PIL.Image
+
+        picture, file = PIL.Image.fromarray(self.rgb), io.BytesIO()
+        picture.thumbnail((_NOTEBOOK_PIXELS, _NOTEBOOK_PIXELS))
+        picture.save(file, "png")
+        return file.getvalue()
 
 
 def checked_format(format: str) -> str:

@@ -50,7 +50,7 @@ def boxes_by_frame(ds: xr.Dataset | xr.DataArray | xr.DataTree) -> dict[int, lis
         boxes = ds[f"{detector}_box"]
         boxes = boxes.sel(box=list(BOX)) if "box" in boxes.coords else boxes
         boxes = boxes.transpose(..., "box").compute()
-        present = np.isfinite(boxes).all("box")
+        present = boxes.copy(data=np.isfinite(boxes.values)).all("box")
         numbers = _at(ds["frame"], present)
         labels = _at(ds.get(f"{detector}_label", xr.DataArray("")), present)
         scores = _at(ds.get(f"{detector}_score", xr.DataArray(math.nan)), present)
@@ -58,7 +58,7 @@ def boxes_by_frame(ds: xr.Dataset | xr.DataArray | xr.DataTree) -> dict[int, lis
             numbers, boxes.values[present.values].tolist(), labels, scores, strict=True
         ):
             text = "" if label is None or label != label else str(label)  # `where` leaves NaN.
-            found[int(number)].append(Box(*box[:4], *(text, float(score), detector)))
+            found[int(number)].append(Box._make((*box, text, float(score), detector)))
     return dict(found)
 
 

@@ -1,0 +1,6 @@
+"""``python -m daskvid``."""
+
+from daskvid.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="daskvid")

@@ -63,7 +63,7 @@ class Quality(Analyzer):
         min_darkness: float | str = 0.98,
         max_change: float | str = 0.255,
         max_blur: float | str = 5,
-        max_combing: float | str = 0.005,
+        max_combing: float | str = 0.01,
         region: Sequence[float] | None = None,
         name: str | None = None,
     ) -> None:
@@ -98,4 +98,4 @@ class Quality(Analyzer):
         plane = picture.planes[0]
         if self.region or picture.format.name not in _LUMA_FIRST or plane.line_size < 0:
             return part.gray, part.size[0]
-        return np.ndarray((plane.height, plane.line_size), np.uint8, plane), plane.width  # type: ignore[arg-type]
+        return np.ndarray((plane.height, plane.line_size), np.uint8, plane), plane.width

@@ -22,13 +22,13 @@ def darkness_and_change(
 ) -> tuple[float, float, int]:
     """Return the share of `now` up to `black_level`, and its mean and largest change."""
     new, old = now.ravel(), before.ravel()
-    dark = total = largest = 0
+    dark, total, largest = np.uint32(0), np.uint32(0), np.uint8(0)
     for i in range(new.size):
         change = _distance(new[i], old[i])
-        dark += new[i] <= black_level
-        total += change
+        dark = np.uint32(dark + (new[i] <= np.uint8(black_level)))
+        total = np.uint32(total + change)
         largest = max(largest, change)
-    return dark / new.size, total / new.size, largest
+    return int(dark) / new.size, int(total) / new.size, int(largest)
 
 
 @kernel
@@ -64,13 +64,12 @@ def blur_and_combing(lines: NDArray[np.uint8], width: int) -> tuple[float, float
 @kernel
 def _combed_columns(rows: NDArray[np.uint8], width: int) -> int:
     """Count the columns whose even rows are all lighter than their odd rows, or all darker."""
-    count = 0
+    count = np.uint16(0)  # The narrower the types, the more pixels fit in one vector.
     for x in range(width):
         even, odd = (rows[0, x], rows[2, x], rows[4, x]), (rows[1, x], rows[3, x], rows[5, x])
-        is_lighter = min(even) > max(odd) + MIN_COMB_DEPTH
-        is_darker = min(odd) > max(even) + MIN_COMB_DEPTH
-        count += is_lighter | is_darker
-    return count
+        depth = max(_excess(min(even), max(odd)), _excess(min(odd), max(even)))
+        count = np.uint16(count + (depth > MIN_COMB_DEPTH))
+    return int(count)
 
 
 @kernel
@@ -86,3 +85,9 @@ def _steepest(line: NDArray[np.uint8], apart: int) -> int:
 @kernel
 def _distance(a: np.uint8, b: np.uint8) -> np.uint8:
     return np.uint8(max(a, b) - min(a, b))
+
+
+@kernel
+def _excess(a: np.uint8, b: np.uint8) -> np.uint8:
+    """Return by how much `a` exceeds `b`, or 0."""
+    return np.uint8(max(a, b) - b)

@@ -10,7 +10,7 @@ import click
 
 import daskvid
 from daskvid.cli import options
-from daskvid.cli.console import FAULTS, say, say_table
+from daskvid.cli.console import FAULTS, compute, say, say_table
 from daskvid.results.text import counted
 
 if TYPE_CHECKING:
@@ -73,9 +73,9 @@ def check(
     analyzers = [daskvid.Quality(), *([] if "silent" in ignore else [daskvid.Loudness()])]
     with warnings.catch_warnings(action="ignore", category=daskvid.DamageWarning):
         try:
-            result = daskvid.analyze(source, *analyzers, **reading).compute(progress=None)
+            result = compute(daskvid.analyze(source, *analyzers, **reading))
         except daskvid.VideoError:  # That is a finding, which an archive of one file records.
-            result = daskvid.analyze([source], *analyzers, **reading).compute()  # type: ignore[list-item]
+            result = compute(daskvid.analyze([str(source)], *analyzers, **reading))
 
     faults = {ds.attrs["source"]: faults_of(ds) for ds in datasets_of(result)}
     verdicts = [_verdict(file, faults) for file in files_of(result).itertuples()]

@@ -83,6 +83,14 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
         click.echo(f"Warning: {_one_line(str(message))}", err=True)
 
 
+def compute(job: Any) -> Any:
+    """Return a job's result. On a terminal, show its progress meanwhile."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which Ctrl-C would report as leaked.
+    return job.compute(progress=None)
+
+
 def say(text: str = "") -> None:
     """Print a line, in which a file's name or a label can't drive the terminal."""
     click.echo(printable(text))

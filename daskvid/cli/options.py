@@ -29,7 +29,7 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 def parse_frames(text: str) -> slice | list[int]:
     """Read ``10,250,300-310``, whose ranges include their ends, or a slice as Python has it."""
     if bounds := re.fullmatch(
-        r"(-?\d+)?:(-?\d+)?(?::([1-9]\d*)?)?", re.sub(r"\s*:\s*", ":", text.strip())
+        r"(0|-?[1-9]\d*)?:(0|-?[1-9]\d*)?(?::([1-9]\d*)?)?", re.sub(r"\s*:\s*", ":", text.strip())
     ):
         return slice(*(int(bound) if bound else None for bound in bounds.groups()))
     numbers: list[int] = []

@@ -13,7 +13,7 @@ import xarray as xr
 from fsspec.implementations.local import LocalFileSystem
 
 import daskvid
-from daskvid.cli.console import Failure, say
+from daskvid.cli.console import Failure, compute, say
 from daskvid.engine.analyze import Analysis
 from daskvid.extras import needs_extra
 from daskvid.media import storage
@@ -92,11 +92,11 @@ class Outputs:
         if job._is_archive and (pictures := [o for o in self._all if o.suffix in (".jpg", ".png")]):
             raise Failure(f"{pictures[0].name} can show only one video: for many, use .html")
         if not self._parquet:
-            result = job.compute(progress=None)
+            result = compute(job)
             return result, files_of(result)
         (output,) = self._parquet
         lazy = job.to_parquet(output.location, overwrite=output.overwrite, compute=False)
-        files = lazy.compute(progress=None)
+        files = compute(lazy)
         return daskvid.read(output.location) if len(self._all) > 1 else None, files
 
     def write(self, result: Any) -> None:

@@ -17,6 +17,8 @@ from daskvid.results.dataset import BOX, detectors_of
 #: Light colours that people with any common colour blindness tell apart (Paul Tol's "light").
 COLOURS = ("#44BB99", "#EEDD88", "#FFAABB", "#99DDFF", "#EE8866", "#BBCC33", "#77AADD")
 _CAPTION_CHARACTERS = 40
+#: A box with no label gets no caption that is wider than this many times itself.
+_CAPTION_OVERHANG = 1.5
 
 
 class Box(NamedTuple):
@@ -106,8 +108,9 @@ def draw_boxes(
         colour = COLOURS[crc32(box.detector.encode()) % len(COLOURS)]
         outline = np.clip((left, top, right, bottom), -line, max(picture.size) + line)
         pen.rectangle(outline.tolist(), outline=colour, width=line)
-        if caption := box.caption:
-            _, _, width, height = pen.textbbox((2 * line, line), caption, letters)
+        caption = box.caption
+        _, _, width, height = pen.textbbox((2 * line, line), caption, letters)
+        if caption and (box.label or width <= _CAPTION_OVERHANG * (right - left)):
             x, y = max(0, min(left, picture.width - width)), max(0, top - height)
             pen.rectangle((x, y, x + width, y + height), colour)
             pen.text((x + line, y), caption, "black", letters)

@@ -43,7 +43,7 @@ def show(
         One file's result, or any part of it.
     frames : int, list of int or slice, optional
         Up to 100 frame numbers. A slice takes only frames that `ds` has. The default is six from
-        all through `ds`, preferring those where most was found.
+        all through `ds`, preferring those in which something was found.
     width : int, optional
         Of each frame, in pixels. By default the whole picture is up to about 1440 wide.
     columns : int, optional
@@ -116,12 +116,12 @@ def boxed_frames(
 
 
 def telling_frames(ds: xr.Dataset, count: int) -> Numbers:
-    """Return a frame from each of `count` stretches: the most central where most was found."""
+    """Return a frame from each of `count` stretches: a middle one with the most kinds of find."""
     found = np.zeros(ds.sizes["frame"])
     for name, values in ds.data_vars.items():
         is_finding = values.dtype == bool or str(name).endswith("_count")
         if is_finding and name != "keyframe" and "frame" in values.dims:
-            found += values.sum([dim for dim in values.dims if dim != "frame"]).values
+            found += (values > 0).any([dim for dim in values.dims if dim != "frame"]).values
     chosen = []
     for rows in np.array_split(np.arange(len(found)), count):
         if len(rows):

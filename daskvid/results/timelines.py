@@ -59,7 +59,7 @@ class Timelines:
 
     def _columns(self, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the half-open range of columns for each span. The briefest still gets one."""
-        first = self._x(starts).astype(int).clip(0, WIDTH - 1)
+        first = self._x(starts).round().astype(int).clip(0, WIDTH - 1)
         return first, self._x(stops).round().astype(int).clip(first + 1, WIDTH)
 
     def _event_rows(self) -> Iterator[Row]:

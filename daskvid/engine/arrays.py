@@ -79,7 +79,7 @@ def _array(
     name: str, tasks: list[Task], chunks: tuple[int, ...], shape: tuple[int, ...], dtype: type
 ) -> da.Array:
     graph = {task.key: task for task in tasks}
-    meta = np.empty((0,) * (1 + len(shape)), dtype)
+    meta: Any = np.empty((0,) * (1 + len(shape)), dtype)
     return da.Array(graph, name, (chunks, *((length,) for length in shape)), meta=meta)
 
 

@@ -20,7 +20,7 @@ class VideoBackend(BackendEntrypoint):
 
     description = "Open any video that FFmpeg reads, with exact random access"
 
-    def open_dataset(  # type: ignore[override]
+    def open_dataset(
         self,
         filename_or_obj: Any,
         *,

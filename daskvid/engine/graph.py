@@ -4,14 +4,17 @@ import math
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
+from dask.callbacks import Callback
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
 from daskvid.engine.cluster import thread_count
+from daskvid.engine.placement import is_placed, place
 from daskvid.engine.watch import Watch, start_watch
 from daskvid.engine.work import FILE_ERRORS, Descriptor, Reading, Work
 from daskvid.media.listing import Member
@@ -54,6 +57,12 @@ class Graph:
         self.splits: list[Descriptor] = []
         #: About how many frames each split has.
         self.split_frames: list[float] = []
+        #: The path and the bytes that each split reads, where tasks are placed by them.
+        self._reads: list[tuple[str, range]] = []
+        systems = {files.fs} if isinstance(files, Source) else {member.fs for member in files}
+        self._fs = systems.pop()
+        # A loose hint would loosen the resources too, and send a task where it can't run.
+        self._is_placed = not (systems or self.resources) and is_placed(self._fs)
         #: The keys of each file's sidecar and plan, by node.
         self.file_keys: dict[str, tuple[Key, Key]] = {}
 
@@ -75,10 +84,14 @@ class Graph:
             selection.check_against(known)
             plan = rule.plan(known, selection)
             count, frames = len(plan), float(len(plan.frames))
+            reads = (plan.bytes_read(known, i) for i in range(count))
         else:
             count = rule.count_for(source.size, selection, known)
             rule, frames = replace(rule, count=count), known.frames * selection.share(known.frames)
+            reads = (read for read in rule.guess_bytes(source.size, count))
         self.split_frames += [frames / count] * count
+        if self._is_placed:
+            self._reads += [(source.path, read) for read in reads]
         yield (sidecar := sidecar_task(source, self.reading.stream))
         yield self._plan_task(source.name, PurePosixPath(source.name).name, sidecar, rule, count)
 
@@ -91,6 +104,8 @@ class Graph:
             count = own.count_for(member.size, self.reading.selection) or 1
             frames = Estimate.by_size(member.size).frames
             self.split_frames += [frames * self.reading.selection.share(frames) / count] * count
+            if self._is_placed:
+                self._reads += [(member.path, read) for read in own.guess_bytes(member.size, count)]
             key = (f"sidecar-{self.token}", i)
             yield (sidecar := Task(key, _load_member, DataNode(None, member), self._reading))
             yield self._plan_task(
@@ -129,13 +144,11 @@ class Graph:
 
         With `per_file`, the value of the key for the split's node is a further argument.
         """
-        # The largest splits must start first, and Dask starts with the key that is last as text.
-        digits = len(str(len(self.splits)))
         refs = {node: [*map(TaskRef, keys)] for node, keys in self.file_keys.items()}
         extra = {node: [TaskRef(key)] for node, key in (per_file or {}).items()}
-        tasks = (
+        tasks = [
             Task(
-                (self.name, f"{len(self.splits) - i:0{digits}}"),
+                (self.name, i),
                 _run_split,
                 function,
                 TaskRef((self.bag_name, i)),
@@ -148,13 +161,36 @@ class Graph:
                 ),
             )
             for i, split in enumerate(self.splits)
-        )
-        return self.add(
-            self.name, tasks, **({"resources": self.resources} if self.resources else {})
-        )
+        ]
+        annotations: dict[str, Any] = {"resources": self.resources} if self.resources else {}
+        if self._is_placed and (hosts := place(self._fs, self._reads)):
+            preferred = {task.key: [host] for task, host in zip(tasks, hosts, strict=True)}
+            annotations = {"workers": preferred.get, "allow_other_workers": True}
+        if not self.reading.is_archive:
+            annotations["priority"] = _priority
+        return self.add(self.name, tasks, **annotations)
 
     def build(self) -> HighLevelGraph:
         return HighLevelGraph(dict(self.layers), dict(self.dependencies))
+
+
+def _priority(key: tuple[str, int]) -> int:
+    """A file's splits shrink towards its end, so they must start in order."""
+    return -key[1]
+
+
+def _start_in_order(key: Key, _: object, graph: Any, state: dict[str, Any], __: object) -> None:
+    """Apply `_priority` on Dask's local schedulers, which take ready tasks from a stack."""
+    ready, released = state["ready"], state["dependents"][key]
+    fresh = takewhile(
+        lambda task: task in released and getattr(graph[task], "func", None) is _run_split,
+        reversed(ready),
+    )
+    if splits := sorted(fresh, key=_priority):
+        ready[-len(splits) :] = splits
+
+
+Callback(posttask=_start_in_order).register()
 
 
 def _load_member(member: Member, reading: Reading) -> Sidecar | str:

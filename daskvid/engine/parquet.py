@@ -5,9 +5,10 @@ Parts go to a hidden folder first. One last task moves them into place and write
 
 import json
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import fsspec
@@ -115,19 +116,19 @@ def _groups(split_frames: Sequence[float]) -> Iterator[slice]:
 
 
 def _write(output: _Output, name: str, parts: list[Part]) -> _Written:
-    filled = [part for part in parts if len(part.rows)] or parts[:1]
-    # Joined first, so that types are settled just as they are for `compute`.
-    joined = Rows.concat([part.rows for part in filled])
-    ends = [*accumulate(len(part.rows) for part in filled)]
-    by_part = [
-        to_tables(r, part.source) for part, r in zip(filled, joined.split(ends), strict=True)
-    ]
+    tables: defaultdict[str, list[pa.Table]] = defaultdict(list)
+    axes = {}
+    for (source, _), own in groupby(parts, lambda part: (part.source, part.node)):
+        rows = Rows.concat([part.rows for part in own])
+        axes |= rows.axes
+        for table, values in to_tables(rows, source).items():
+            tables[table].append(values)
     written = {}
-    for table in by_part[0]:
-        merged = merge([tables[table] for tables in by_part])
+    for table, pieces in tables.items():
+        merged = merge(pieces)
         storage.write_whole(output.fs, f"{output.staging}/{table}/{name}", stored.to_bytes(merged))
         written[table] = (merged.schema, len(merged))
-    return _Written(name, written, merge_reports(part.report() for part in parts), joined.axes)
+    return _Written(name, written, merge_reports(part.report() for part in parts), axes)
 
 
 def _commit(output: _Output, writes: list[_Written]) -> list[FileReport]:

@@ -1,5 +1,6 @@
 """Let running tasks report their progress, and notice that nobody waits for them any more."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -60,9 +61,10 @@ def start_watch(job: str, resources: Mapping[str, float]) -> Watch:
             all(w["resources"].get(k, 0) >= n for k, n in resources.items()) for w in workers
         ):
             wanted = " ".join(f"{name}={amount:g}" for name, amount in resources.items())
+            offer = " ".join(f"{name}={math.ceil(amount)}" for name, amount in resources.items())
             raise RuntimeError(
                 f"This job needs the resources {wanted}, which no worker has: start workers with "
-                f'--resources "{wanted}", or wait for them to join'
+                f'--resources "{offer}", or wait for them to join'
             )
     return Watch(job)
 

@@ -105,7 +105,12 @@ class Work:
                 if i >= context and time.monotonic() > until:
                     return
 
-        return analyze_frames(crew, in_time(), context=context)
+        try:
+            return analyze_frames(crew, in_time(), context=context)
+        except VideoError as error:  # From `Frame.audio`: the file's fault, not the analyzer's.
+            if self.reading.skips_bad_files:
+                raise ReadFailure(str(error)) from error
+            raise
 
 
 def _damage_error(sidecar: Sidecar, frame: Frame) -> DamageError:

@@ -23,6 +23,7 @@ type Samples = NDArray[np.float32]
 #: Packets to decode and drop before the output is that of a sequential decode.
 _PRE_ROLL = {"flac": 0, "alac": 0, "vorbis": 2, "aac": 3, "ac3": 2, "eac3": 2, "mp2": 3, "mp3": 12}
 _DEFAULT_PRE_ROLL = 64
+_MIN_BLOCK_PACKETS = 128
 #: These codecs put the same number of samples in each packet.
 _FIXED_FRAME_SIZE = ("aac", "ac3", "eac3", "mp2", "mp3")
 #: Start and end padding is trimmed within this many packets of either end.
@@ -111,7 +112,7 @@ def _decode(reader: PacketReader, start: int, stop: int) -> Iterator[tuple[int, 
     """Yield the frames of packets `start` to `stop`, each with its packet."""
     stub = reader.track.stub
     # Make AC-3's noise depend on the packet alone, and not on all before it.
-    decoder = stub.new_decoder(**({"cons_noisegen": "1"} if "ac3" in stub.codec else {}))
+    decoder = stub.new_decoder(options={"cons_noisegen": "1"} if "ac3" in stub.codec else None)
     return ((frame.pts, frame) for frame in decode_all(decoder, reader.read(start, stop), set()))
 
 
@@ -177,13 +178,23 @@ class AudioReader:
             self._chunk = chunk
 
     def _decode_from(self, sample: int) -> Iterator[tuple[int, Samples]]:
+        """Decode in fixed blocks, each with a new decoder.
+
+        Some decoders carry noise from all earlier packets, so a sample must always be reached from
+        the same start to be the same under every split.
+        """
+        first = int(np.searchsorted(self.index.edges, sample, side="right")) - 1
+        pre_roll = _PRE_ROLL.get(self.index.track.stub.codec, _DEFAULT_PRE_ROLL)
+        block, count = max(_MIN_BLOCK_PACKETS, 8 * pre_roll), len(self.index.track.packets)
+        for start in range(first // block * block, count, block):
+            stop = min(start + block, count)
+            yield from self._decode_block(max(0, start - pre_roll), max(start, first), stop)
+
+    def _decode_block(self, start: int, first: int, stop: int) -> Iterator[tuple[int, Samples]]:
+        """Decode packets `start` to `stop`, and yield their samples from the packet `first` on."""
         index = self.index
-        first = int(np.searchsorted(index.edges, sample, side="right")) - 1
-        start = max(0, first - _PRE_ROLL.get(index.track.stub.codec, _DEFAULT_PRE_ROLL))
-        if start < _EDGE_PACKETS:  # The start's padding may be trimmed across several packets.
-            start = 0
         resampler, setup, at, current = None, None, 0, -1
-        for packet, frame in _decode(self._packets, start, len(index.track.packets)):
+        for packet, frame in _decode(self._packets, start, stop):
             if packet < first:
                 continue
             if packet != current:
@@ -205,6 +216,7 @@ class Soundtrack:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._readers: dict[int, AudioReader] = {}
+        self._failures: dict[int, VideoError] = {}
         self._last: dict[int, tuple[float, float, Samples]] = {}
 
     def __enter__(self) -> Self:
@@ -215,8 +227,14 @@ class Soundtrack:
             self._readers.popitem()[1].close()
 
     def index(self, track: int) -> AudioIndex:
+        if track in self._failures:
+            raise VideoError(*self._failures[track].args)
         if track not in self._readers:
-            self._readers[track] = AudioReader(load_audio_index(self.source, track))
+            try:
+                self._readers[track] = AudioReader(load_audio_index(self.source, track))
+            except VideoError as error:
+                self._failures[track] = error
+                raise
         return self._readers[track].index
 
     def between(self, track: int, start: float, stop: float) -> Samples:

@@ -52,7 +52,7 @@ def cached[T](source: Source, name: str, kind: type[T], build: Callable[[], T]) 
     with _recent_lock:
         _recent[path] = value
         _recent.move_to_end(path)
-        if len(_recent) > _KEPT_IN_MEMORY:
+        while len(_recent) > _KEPT_IN_MEMORY:
             _recent.popitem(last=False)
     return value
 

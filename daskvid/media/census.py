@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +17,7 @@ from daskvid.media.timeline import (
     MAX_REORDER,
     Numbers,
     Timeline,
+    Trust,
     joins_at_open_gop,
     make_timeline,
     order_by_pts,
@@ -122,13 +124,28 @@ def take_census(track: Track) -> tuple[Timeline, Any]:
         or _may_have_lone_fields(track)
         or joins_at_open_gop(packets, shown)
     ):
-        order, is_ordered = _decode_order(track), True
+        order, trust = _decode_order(track), Trust.FULL
     else:
-        order, is_ordered = _infer_order(track, shown, outputs, reorders=codec.reorder)
+        order, trust = _infer_order(track, shown, outputs, reorders=codec.reorder)
 
     keys = np.flatnonzero(packets.flagged(KEY) if is_regular else [])
     tick, rate = float(stub.time_base), float(stub.ratio("framerate", 25))
-    return make_timeline(packets, order, keys, is_ordered=is_ordered, tick=tick, rate=rate), first
+    return make_timeline(packets, order, keys, trust=trust, tick=tick, rate=rate), first
+
+
+def made_strict(track: Track) -> Track:
+    """Have an HEVC decoder report errors, which it otherwise hides.
+
+    Strictness drops a picture for a flaw in its metadata too, so a stream that starts with such
+    flaws is left as it is.
+    """
+    options = {**track.stub.options, "err_detect": "crccheck+explode"}
+    strict = replace(track, stub=replace(track.stub, options=options))
+    key, failed = _first_key(track), set[int]()
+    with PacketReader(strict) as reader:
+        packets = reader.read(key, min(key + 2, len(track.packets)))
+        decoded = list(decode_all(strict.stub.new_decoder(), packets, failed))
+    return strict if decoded and not failed else track
 
 
 def _first_key(track: Track) -> int:
@@ -168,18 +185,19 @@ def _probe(track: Track, count: int) -> tuple[av.VideoFrame, list[int], int, boo
 
 def _infer_order(
     track: Track, shown: Numbers, probed: list[int], *, reorders: bool
-) -> tuple[Numbers, bool]:
+) -> tuple[Numbers, Trust]:
     if not reorders:
-        return shown, True
+        return shown, Trust.FULL
     order = order_by_pts(track.packets, shown)
     if order is None:
-        return shown, False
-    # Some muxers give B-frames the timestamps of decode order.
-    if track.stub.settings["reorder_depth"] and (order == shown).all():
-        return shown, track.stub.codec in ("mpeg1video", "mpeg2video") and probed == sorted(probed)
+        return shown, Trust.NONE
     place = {packet: n for n, packet in enumerate(order[: max(probed) + MAX_REORDER].tolist())}
-    places = [place[packet] for packet in probed if packet in place]
-    return (order, True) if all(a < b for a, b in pairwise(places)) else (shown, False)
+    if any(a >= b for a, b in pairwise(place[packet] for packet in probed if packet in place)):
+        return shown, Trust.NONE
+    # MPEG-1 and -2 declare a delay whether or not they have B-frames.
+    if not track.stub.settings["reorder_depth"] or track.stub.codec in ("mpeg1video", "mpeg2video"):
+        return order, Trust.FULL
+    return order, Trust.NONE if (order == shown).all() else Trust.WHERE_REORDERED
 
 
 def _may_have_lone_fields(track: Track) -> bool:
@@ -194,7 +212,7 @@ def _may_have_lone_fields(track: Track) -> bool:
 def _decode_order(track: Track) -> Numbers:
     """Decode the whole stream, with no care for its pixels, to see what comes out."""
     threads = os.process_cpu_count() or 1
-    decoder = track.stub.new_decoder(threads=threads, skip_loop_filter="all", skip_idct="all")
+    decoder = track.stub.new_decoder(threads, {"skip_loop_filter": "all", "skip_idct": "all"})
     with PacketReader(track) as reader:
         frames = decode_all(decoder, reader.read(0, len(track.packets)), set())
         order = np.fromiter((frame.pts for frame in frames), dtype=np.int64)

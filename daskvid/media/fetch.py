@@ -64,7 +64,7 @@ def request(source: Source, start: int, stop: int) -> Callable[[], bytes]:
     if start >= stop:
         return bytes
     if source.is_local:
-        return partial(source.fs.cat_file, source.path, start, stop)
+        return partial(source.fs.cat_file, source.path, start=start, end=stop)
     return _blocks.request(source, start, stop)
 
 
@@ -89,7 +89,7 @@ def check_ranges(source: Source) -> None:
 
 def _download(source: Source, start: int, stop: int) -> bytes:
     def whole_range() -> bytes:
-        data = source.fs.cat_file(source.path, start, stop)
+        data = source.fs.cat_file(source.path, start=start, end=stop)
         if len(data) != stop - start:
             source.check_unchanged()
             raise EOFError

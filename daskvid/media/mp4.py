@@ -94,10 +94,10 @@ def index_from_tables(file: HollowFile, stream: Any, stub: Stub) -> Packets | No
     headers = {number: bitstream.headers(head) for number, head in heads.items()}
 
     later_keys = [key for key in keys if key]
-    if (
-        not all(bitstream.may_be_entry(heads[key]) for key in later_keys)
-        or any(found and not packets.flags[number] & KEY for number, found in headers.items())
-        or len({bool(headers[key]) for key in later_keys}) > 1
+    # Parameter sets that the first packet lacks are safe only if every keyframe brings its own.
+    novel = [number for number, found in headers.items() if found not in headers[0]]
+    if not all(bitstream.may_be_entry(heads[key]) for key in later_keys) or (
+        novel and not (set(novel) <= set(keys) and all(headers[key] for key in later_keys))
     ):
         return None
-    return replace(packets, headers=((0, headers[0]),) if headers.get(0) else ())
+    return replace(packets, headers=((0, headers[0]),) if headers[0] else ())

@@ -84,7 +84,7 @@ def convert(frame: av.VideoFrame, width: int, height: int, format: str) -> Image
     if is_hdr(frame):
         rgb = tone_map(reformat(frame, width, height, "rgb48le").to_ndarray(), frame)
         codes = {"bgr": cv2.COLOR_RGB2BGR, "gray": cv2.COLOR_RGB2GRAY}
-        return cv2.cvtColor(rgb, codes[format]) if format in codes else rgb  # type: ignore[return-value]
+        return cv2.cvtColor(rgb, codes[format]) if format in codes else rgb
     if format == "gray" and (bits := _luma_bits(frame.format.name)):
         return _gray_from_luma(frame, bits, width, height)
     converted = reformat(frame, width, height, FORMATS[format], dst_color_range=ColorRange.JPEG)
@@ -120,11 +120,11 @@ def _gray_from_luma(frame: av.VideoFrame, bits: int, width: int, height: int) ->
     if plane.line_size < 0:
         return reformat(frame, width, height, "gray").to_ndarray()
     strides = (plane.line_size, dtype.itemsize)
-    luma: Any = np.ndarray((frame.height, frame.width), dtype, plane, strides=strides)  # type: ignore[arg-type]
+    luma: Any = np.ndarray((frame.height, frame.width), dtype, plane, strides=strides)
     luma = resize(luma, width, height)
     if frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj"):
         gain, offset = 255 / (2**bits - 1), 0.0
     else:
         stretch = 255 / (_VIDEO_WHITE - _VIDEO_BLACK)
         gain, offset = stretch / 2 ** (bits - 8), -_VIDEO_BLACK * stretch
-    return cv2.addWeighted(luma, gain, luma, 0, offset, dtype=cv2.CV_8U)  # type: ignore[return-value]
+    return cv2.addWeighted(luma, gain, luma, 0, offset, dtype=cv2.CV_8U)

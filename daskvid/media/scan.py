@@ -11,7 +11,8 @@ import numpy as np
 
 from daskvid.errors import VideoError
 from daskvid.media import fetch
-from daskvid.media.container import MAX_PACKETS, check_packet_count, head_of, open_container
+from daskvid.media.container import MAX_PACKETS, check_packet_count, open_container
+from daskvid.media.losses import review_transport_stream
 from daskvid.media.packets import CORRUPT, PacketLog, Packets
 from daskvid.media.reader import demux
 from daskvid.media.source import Source
@@ -23,7 +24,6 @@ _REMOTE_RANGES = 8
 #: Each range reads this many packets past its end. A demuxer that starts in mid-file needs up to
 #: half of them before its timestamps are those of a sequential demux.
 _OVERLAP_PACKETS = 48
-_MKV_SEGMENT = b"\x18\x53\x80\x67"
 _MKV_CLUSTER = b"\x1f\x43\xb6\x75"
 _MKV_CLUSTER_CHILDREN = (0xE7, 0xBF)  # A timestamp or a checksum comes first.
 _MKV_MAX_OVERHEAD_BYTES = 256
@@ -38,20 +38,10 @@ def scan(source: Source, stream: Any, stub: Stub) -> Packets:
     log = None
     if ranges > 1 and stub.format in ("mpegts", "matroska"):
         log = _scan_in_ranges(source, stub, ranges)
-    return (log or _log_packets(source, stream, stub, source.size)).finish()
-
-
-def is_cut_short(source: Source, packets: Packets) -> bool:
-    """Return whether the file ends before the end that its header declares."""
-    head = head_of(source)
-    if head.startswith(b"RIFF"):
-        return source.size < int.from_bytes(head[4:8], "little") < 2**32 - 1
-    if head.startswith(b"\x1a\x45\xdf\xa3") and (at := head.find(_MKV_SEGMENT) + 4) >= 4:
-        width = 9 - head[at].bit_length()
-        unknown = 2 ** (7 * width) - 1
-        declared = int.from_bytes(head[at : at + width]) & unknown
-        return declared != unknown and source.size < at + width + declared
-    return bool(packets.pos[-1] + packets.size[-1] > source.size)
+    packets = (log or _log_packets(source, stream, stub, source.size)).finish()
+    if stub.format == "mpegts" and stream.type == "video":
+        return review_transport_stream(source, packets, stub.stream_id)
+    return packets
 
 
 def _log_packets(source: Source, stream: Any, stub: Stub, stop: int, shift: int = 0) -> PacketLog:

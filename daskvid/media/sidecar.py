@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 from av.container import InputContainer
+from av.video.frame import PictureType
 
 from daskvid.errors import VideoError
 from daskvid.media import cache, fetch, mp4
-from daskvid.media.census import take_census
+from daskvid.media.census import made_strict, take_census
 from daskvid.media.container import check_frame_size, head_of, is_mp4, open_container, video_stream
-from daskvid.media.packets import CORRUPT, Packets
+from daskvid.media.losses import is_cut_short
+from daskvid.media.packets import Packets
 from daskvid.media.pixels import Orientation
 from daskvid.media.reader import PacketReader, Track
-from daskvid.media.scan import is_cut_short, scan
+from daskvid.media.scan import scan
 from daskvid.media.source import Source
 from daskvid.media.stub import Stub
 from daskvid.media.timeline import Timeline
@@ -24,6 +25,7 @@ from daskvid.media.timeline import Timeline
 SMALL_BYTES = 32 * 1024**2
 _TYPICAL_BYTES_PER_PIXEL = 0.01
 
+_KEPT_METADATA: tuple[str, ...] = ("timecode", "creation_time")
 #: These codecs' decoders learn nothing from the first packet that a keyframe or `Packets.headers`
 #: doesn't tell them.
 _NEED_NO_PRIMER = (
@@ -138,20 +140,17 @@ def index_track(
 def _index(source: Source, stream: int | None) -> Sidecar:
     with index_track(source, lambda c: video_stream(c, source.name, stream)) as (track, container):
         video = container.streams[track.stub.stream]
-        packets, entries = track.packets, video.index_entries
-        cut_short = is_cut_short(source, packets) or (
+        entries = video.index_entries
+        cut_short = is_cut_short(source) or (
             track.stub.format == "mov" and len(entries) > 0 and entries[-1].pos >= source.size
         )
         audio_tracks = len(container.streams.audio)
         tags = [container.metadata, *(s.metadata for s in container.streams), video.metadata]
-        metadata = {k: t[k] for t in tags for k in ("timecode", "creation_time") if k in t}
-
-    if packets.pos[-1] + packets.size[-1] > source.size and not len(packets.crc):
-        size = np.minimum(packets.size, source.size - packets.pos).astype(np.int32)
-        flags = packets.flags | np.where(size < packets.size, CORRUPT, 0).astype(np.uint8)
-        track = replace(track, packets=replace(packets, size=size, flags=flags))
+        metadata = {k: t[k] for t in tags for k in _KEPT_METADATA if k in t}
 
     timeline, first = take_census(track)
+    if track.stub.codec == "hevc":
+        track = made_strict(track)
     check_frame_size(source.name, first.width, first.height)
     primer = b""
     if track.stub.codec not in _NEED_NO_PRIMER and len(timeline.gop_packet) > 1:
@@ -162,5 +161,8 @@ def _index(source: Source, stream: int | None) -> Sidecar:
     source.check_unchanged()
     return Sidecar(
         *(track, timeline, primer, orientation, width, height),
-        *(first.key_frame or bool(first.pict_type > 1), cut_short, audio_tracks, metadata),
+        marks_keyframes=first.key_frame or first.pict_type > PictureType.I,
+        is_cut_short=cut_short,
+        audio_tracks=audio_tracks,
+        metadata=metadata,
     )

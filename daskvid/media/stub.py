@@ -92,7 +92,7 @@ class Stub:
     def bitstream(self) -> Bitstream:
         return Bitstream(self.codec, self.extradata)
 
-    def new_decoder(self, *, threads: int = 1, **options: str) -> Any:
+    def new_decoder(self, threads: int = 1, options: dict[str, str] | None = None) -> Any:
         context = av.CodecContext.create(self.decoder, "r")
         for name, value in self.settings.items():
             setattr(context, name, value)
@@ -101,7 +101,7 @@ class Stub:
         context.extradata = self.extradata or None
         context.codec_tag = self.codec_tag
         context.pkt_timebase = self.time_base
-        context.options = {**self.options, **options}
+        context.options = {**self.options, **(options or {})}
         context.thread_count = threads
         context.thread_type = "AUTO"
         return context

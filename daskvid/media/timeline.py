@@ -1,6 +1,7 @@
 """Number and time the frames of a sequential decode, from the packet index alone."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,15 @@ _MAX_GUESSED_RATE = 1000
 _DEFAULT_RATE = 25
 
 
+class Trust(Enum):
+    """How far an order of packets can be taken for the decoder's."""
+
+    NONE = auto()
+    #: Some muxers give B-frames the timestamps of decode order, and files get joined.
+    WHERE_REORDERED = auto()
+    FULL = auto()
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Timeline(Immutable):
     """The frames of a video stream.
@@ -26,9 +36,6 @@ class Timeline(Immutable):
     ----------
     packet
         The packet that gives each frame.
-    is_ordered
-        Whether `packet` is exact. If not, it lists each GOP's packets in decode order, and only
-        the decoder knows the order in which they are shown.
     edges
         Each frame's start and then the last one's end, in seconds since the first frame.
     origin
@@ -36,14 +43,17 @@ class Timeline(Immutable):
     gop_packet, gop_frame
         For each place where decoding can start: its packet, and the first frame that it gives.
         The first is always the start of the stream.
+    gop_is_ordered
+        Whether `packet` is exact in each GOP. If not, it lists the GOP's packets in decode order,
+        and only the decoder knows the order in which they are shown.
     """
 
     packet: Numbers
-    is_ordered: bool
     edges: NDArray[np.float64]
     origin: float
     gop_packet: Numbers
     gop_frame: Numbers
+    gop_is_ordered: NDArray[np.bool_]
 
     def __len__(self) -> int:
         return len(self.packet)
@@ -98,7 +108,7 @@ def joins_at_open_gop(packets: Packets, shown: Numbers) -> bool:
 
 
 def make_timeline(
-    packets: Packets, order: Numbers, keys: Numbers, *, is_ordered: bool, tick: float, rate: float
+    packets: Packets, order: Numbers, keys: Numbers, *, trust: Trust, tick: float, rate: float
 ) -> Timeline:
     """Time the frames that the packets `order` give, and place the GOPs that start at `keys`."""
     keys = keys[keys > (keys[0] if len(keys) and keys[0] <= order.min() else 0)]
@@ -116,7 +126,14 @@ def make_timeline(
     nominal = 1 / (rate if rate < _MAX_GUESSED_RATE else _DEFAULT_RATE)
     edges, origin = _time_frames(packets, np.sort(order), tick, nominal)
     gop_packet, gop_frame = np.append(0, keys[usable]), np.append(0, first_frames[usable])
-    return Timeline(order, is_ordered, edges, origin, gop_packet, gop_frame)
+    is_ordered = np.full(len(gop_frame), trust is not Trust.NONE)
+    if trust is Trust.WHERE_REORDERED:
+        reorders = np.append(0, np.cumsum(order[1:] < order[:-1]))
+        ends = np.append(gop_frame[1:], len(order))
+        is_ordered = (reorders[ends - 1] > reorders[(gop_frame - 1).clip(0)]) | (
+            ends - gop_frame < 3
+        )
+    return Timeline(order, edges, origin, gop_packet, gop_frame, is_ordered)
 
 
 def _time_frames(

@@ -35,8 +35,10 @@ def parse_time(value: Time, name: str) -> float:
         seconds = _parse_text(value.strip().lower())
     elif isinstance(value, Real) and not isinstance(value, bool):
         seconds = float(value)
-    elif getattr(value, "shape", None) == ():  # Such as ds.time[3].
-        return parse_time(np.asarray(value)[()], name)
+    elif getattr(value, "shape", None) == () and not isinstance(
+        value, np.generic
+    ):  # Such as ds.time[3].
+        return parse_time(np.asarray(value).flat[0], name)
     if not seconds >= 0:
         raise ValueError(
             f"{name} must be a time from 0 on, such as 90, '1.5s', '1h2m' or '1:02:03.5', "

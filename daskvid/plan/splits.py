@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -61,29 +62,33 @@ class Plan:
             int(self.cuts[min(split, len(self))]), int(self.cuts[min(split + 1, len(self))])
         )
 
+    def bytes_read(self, sidecar: Sidecar, split: int) -> range:
+        timeline, owned = sidecar.timeline, self.frames[self.span(split)]
+        if not len(owned):
+            return range(0)
+        entry = timeline.gop_packet.item(timeline.gop_of(owned[0]))
+        return _byte_range(sidecar, entry, int(timeline.packet[owned].max()) + 1)
+
     def describe(self, sidecar: Sidecar, split: int) -> Split:
-        timeline, packets = sidecar.timeline, sidecar.track.packets
-        owned = self.frames[self.span(split)]
+        timeline, owned = sidecar.timeline, self.frames[self.span(split)]
         frames = range(int(owned[0]), int(owned[-1]) + 1)
+        first, last = np.searchsorted(timeline.gop_frame, [frames.start, frames.stop])
+        starts = [*timeline.gop_frame[first : last + 1].tolist(), len(timeline)]
+        packets = [*timeline.gop_packet[first : last + 1].tolist(), len(sidecar.track.packets)]
+        gops = tuple(
+            Gop(range(starts[i], starts[i + 1]), _byte_range(sidecar, packets[i], packets[i + 1]))
+            for i in range(last - first)
+            if starts[i] < starts[i + 1]
+        )
+        return Split(sidecar.source.name, split, frames, self.bytes_read(sidecar, split), gops)
 
-        def byte_range(start: int, stop: int) -> range:
-            placed = start + np.flatnonzero(packets.pos[start:stop] >= 0)
-            ends = packets.pos[placed] + packets.size[placed]
-            return range(int(packets.pos[placed].min()), int(ends.max())) if len(ends) else range(0)
 
-        def gop(i: int) -> Gop:
-            is_last = i + 1 == len(timeline.gop_frame)
-            end = len(timeline) if is_last else int(timeline.gop_frame[i + 1])
-            stop = len(packets) if is_last else int(timeline.gop_packet[i + 1])
-            return Gop(
-                range(int(timeline.gop_frame[i]), end), byte_range(timeline.gop_packet[i], stop)
-            )
-
-        gops = range(*np.searchsorted(timeline.gop_frame, [frames.start, frames.stop]))
-        entry = timeline.gop_packet[timeline.gop_of(owned[0])]
-        read = byte_range(entry, int(timeline.packet[owned].max()) + 1)
-        owned_gops = tuple(found for found in map(gop, gops) if found.frames)
-        return Split(sidecar.source.name, split, frames, read, owned_gops)
+def _byte_range(sidecar: Sidecar, start: int, stop: int) -> range:
+    """Return the bytes from the first of some packets to the last."""
+    packets = sidecar.track.packets
+    placed = start + np.flatnonzero(packets.pos[start:stop] >= 0)
+    ends = packets.pos[placed] + packets.size[placed]
+    return range(int(packets.pos[placed].min()), int(ends.max())) if len(ends) else range(0)
 
 
 @dataclass(frozen=True)
@@ -168,12 +173,20 @@ class SplitRule:
             extra = np.arange(1, min(self.count - pieces + 1, total / _SPLIT_SECONDS))
             return np.append(cuts, free[_nearest(before[free], extra * total / (len(extra) + 1))])
 
-        count = min(self.count, self._count_for_work(total))
+        shares = self._shares(self._count_for_work(total))
+        return free[_nearest(before[free], total * shares)]
+
+    def _shares(self, count: int) -> NDArray[np.float64]:
+        """Return the share of the work that is done by the end of each split."""
         rounds = math.ceil(count / self.workers)
-        sizes = np.repeat([1] * (rounds - len(_TAPER)) + [*_TAPER[:rounds]], self.workers)[:count]
-        if self.workers == 1:
-            sizes = np.ones(count)
-        return free[_nearest(before[free], total * np.cumsum(sizes) / sizes.sum())]
+        taper = _TAPER[:rounds] if self.workers > 1 else ()
+        sizes = np.repeat([1] * (rounds - len(taper)) + [*taper], self.workers)[:count]
+        return np.cumsum(sizes) / sizes.sum()
+
+    def guess_bytes(self, size: int, count: int) -> list[range]:
+        """Return about which bytes each split reads of a file that has not been indexed."""
+        ends = self.bytes * np.arange(1, count + 1) if self.bytes else size * self._shares(count)
+        return [range(*span) for span in pairwise([0, *ends.clip(0, size).astype(int).tolist()])]
 
     def _count_for_work(self, seconds: float) -> int:
         each = seconds / self.workers

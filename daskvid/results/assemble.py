@@ -15,14 +15,14 @@ def assemble(
     parts: Sequence[Part], reports: Sequence[FileReport], attrs: Mapping[str, Any], is_archive: bool
 ) -> xr.Dataset | xr.DataTree:
     """Return a Dataset for one file, or for an archive a node for each file that has rows."""
-    by_node = defaultdict(list)
+    # A file with no selected frame takes its variables from the others.
+    layout = next((part.rows.slice(0, 0) for part in parts if len(part.rows)), Rows())
+    by_node: defaultdict[str, list[Rows]] = defaultdict(lambda: [layout])
     for part in parts:
         by_node[part.node].append(part.rows)
     datasets = {
-        report.node: to_dataset(
-            Rows.concat(by_node[report.node]), {"source": report.source, **attrs}
-        )
-        for report in reports
-        if report.frames_decoded or not report.error
+        r.node: to_dataset(Rows.concat(by_node[r.node]), {"source": r.source, **attrs})
+        for r in reports
+        if r.frames_decoded or not r.error
     }
     return to_tree(datasets, reports, attrs) if is_archive else datasets[reports[0].node]

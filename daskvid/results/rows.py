@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -55,16 +54,11 @@ class Rows:
         return self.frames[f"{detector}_count"]
 
     def slice(self, start: int, stop: int) -> Rows:
-        return self.split([start, stop])[1]
-
-    def split(self, ends: Sequence[int] | NDArray[np.int64]) -> list[Rows]:
-        """Cut into consecutive pieces, which end at the rows `ends`."""
-        pieces = [Rows(_cut(self.frames, *span), axes=self.axes) for span in pairwise([0, *ends])]
+        piece = Rows(_cut(self.frames, start, stop), axes=self.axes)
         for detector, columns in self.detections.items():
-            cuts = np.append(0, np.cumsum(self.counts(detector)))[[0, *ends]]
-            for piece, span in zip(pieces, pairwise(cuts), strict=True):
-                piece.detections[detector] = _cut(columns, *span)
-        return pieces
+            first, last = (int(self.counts(detector)[:end].sum()) for end in (start, stop))
+            piece.detections[detector] = _cut(columns, first, last)
+        return piece
 
     @staticmethod
     def concat(parts: Sequence[Rows]) -> Rows:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import fsspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xarray as xr
@@ -88,7 +87,13 @@ def _parts(
     tables: Mapping[str, pa.Table], reports: list[FileReport], axes: Mapping[str, Any]
 ) -> Iterator[Part]:
     """Deal the rows out to their files, in whose order they were written."""
-    everything = from_tables(tables, axes)
-    ends = np.cumsum([report.frames_decoded for report in reports])
-    for report, rows in zip(reports, everything.split(ends), strict=True):
-        yield Part(report.source, report.node, rows=rows if len(rows) else Rows())
+    detectors = [name for name in tables if name != "frames"]
+    starts = dict.fromkeys(tables, 0)
+    for report in reports:
+        own = {"frames": tables["frames"].slice(starts["frames"], report.frames_decoded)}
+        for name in detectors:
+            count = int(own["frames"][f"{name}_count"].to_numpy().sum())
+            own[name] = tables[name].slice(starts[name], count)
+        starts = {name: start + len(own[name]) for name, start in starts.items()}
+        rows = from_tables(own, axes) if report.frames_decoded else Rows()
+        yield Part(report.source, report.node, rows=rows)

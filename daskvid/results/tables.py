@@ -1,5 +1,6 @@
 """Rows as Arrow tables, and back: ``frames``, and a table for each detector."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ _PLACE = ("source", "frame", "time")
 
 def to_tables(rows: Rows, source: str) -> dict[str, pa.Table]:
     """Return the tables by name. A detection's rank in its frame is under its detector's name."""
-    tables = {"frames": _table(source, rows.frames)}
+    tables = {"frames": _table(source, rows.frames, is_ragged=True)}
     for detector, columns in rows.detections.items():
         counts = rows.counts(detector)
         table = {name: np.repeat(rows.frames[name], counts) for name in _PLACE[1:]}
@@ -57,16 +58,21 @@ def _own_name(name: str, detector: str) -> str:
     return name.removeprefix(f"{detector}_")
 
 
-def _table(source: str, columns: Columns) -> pa.Table:
-    count = len(columns["frame"])
-    sources = pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [source])
-    return pa.table({"source": sources, **{name: _array(v) for name, v in columns.items()}})
+def _table(source: str, columns: Columns, *, is_ragged: bool = False) -> pa.Table:
+    """Return a table. If `is_ragged`, its arrays may have other shapes for other sources."""
+    sources = pa.DictionaryArray.from_arrays(np.zeros(len(columns["frame"]), np.int32), [source])
+    arrays = {name: _array(values, is_ragged) for name, values in columns.items()}
+    return pa.table({"source": sources, **arrays})
 
 
-def _array(values: NDArray[Any]) -> pa.Array:
+def _array(values: NDArray[Any], is_ragged: bool) -> pa.Array:
     array = pa.array(values.reshape(-1), pa.string() if values.dtype == object else None)
-    for length in values.shape[:0:-1]:
-        array = pa.FixedSizeListArray.from_arrays(array, length)
+    for axis in range(values.ndim - 1, 0, -1):
+        length, count = values.shape[axis], math.prod(values.shape[:axis])
+        if is_ragged or not length:
+            array = pa.LargeListArray.from_arrays(length * np.arange(count + 1), array)
+        else:
+            array = pa.FixedSizeListArray.from_arrays(array, length)
     return array
 
 
@@ -76,7 +82,8 @@ def _columns(table: pa.Table) -> Columns:
 
 def _values(column: pa.ChunkedArray) -> NDArray[Any]:
     array, shape = column.combine_chunks(), [len(column)]
-    while pa.types.is_fixed_size_list(array.type):
-        shape.append(array.type.list_size)
-        array = array.flatten()
+    while pa.types.is_nested(array.type):
+        inner = array.flatten()
+        shape.append(getattr(array.type, "list_size", len(inner) // max(1, len(array))))
+        array = inner
     return array.to_numpy(zero_copy_only=False, writable=True).reshape(shape)

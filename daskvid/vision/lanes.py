@@ -10,12 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.datamodel import models
-from numba.extending import intrinsic, lower_builtin, register_model, type_callable
+from numba.extending import lower_builtin, register_model, type_callable
 
 WIDTH = 16
 
+# Untyped, since Numba supplies the first parameter and callers leave it out.
+intrinsic: Any = extending.intrinsic
 _INT32 = ir.IntType(32)
 
 

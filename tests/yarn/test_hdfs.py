@@ -1,55 +1,96 @@
-"""What daskvid relies on in HDFS: fsspec with no JVM, and where the blocks are."""
+"""Jobs on YARN that read and write HDFS."""
 
 import os
-import random
-import subprocess
-import sys
-from urllib.parse import urlsplit
+import signal
+import time
 
+import dask
 import fsspec
+import numpy as np
 import pytest
+import xarray as xr
+
+import daskvid as dv
+from tests.clips import write_clip
 
 pytestmark = pytest.mark.yarn
 
-BLOCK = 2**20
-DATA = random.Random(0).randbytes(5 * BLOCK // 2)
+
+@pytest.fixture(scope="module")
+def local_video(tmp_path_factory):
+    """Some twenty blocks of noise."""
+    images = list(np.random.default_rng(0).integers(0, 256, (600, 128, 192, 3), dtype=np.uint8))
+    options = {"preset": "ultrafast", "qp": "12"}
+    return write_clip(
+        tmp_path_factory.mktemp("hdfs") / "a.mp4", images=images, gop=4, options=options
+    )
 
 
 @pytest.fixture
-def blob(hdfs_url):
-    fs, folder = fsspec.url_to_fs(hdfs_url)
-    fs.pipe_file(f"{folder}/blob", DATA)
-    return f"{hdfs_url}/blob"
+def video_url(local_video, hdfs_url):
+    with fsspec.open(url := f"{hdfs_url}/tapes/my video.mp4", "wb") as file:
+        file.write(local_video.read_bytes())
+    return url
 
 
-def test_a_range_across_blocks_is_read_with_no_java(blob):
-    script = (
-        "import fsspec, sys; fs, path = fsspec.url_to_fs(sys.argv[1]);"
-        f"sys.stdout.buffer.write(fs.cat_file(path, {BLOCK - 5}, {BLOCK + 5}))"
+def analyzers(seconds=0):
+    def row_sums(frame):  # Nested, so that it is sent to the workers by value.
+        time.sleep(seconds)
+        return frame.gray.sum(axis=1, dtype="int64")
+
+    return row_sums, dv.Faces()
+
+
+def assert_local_result(ds, local_video):
+    expected = dv.analyze(local_video, *analyzers()).compute(scheduler="threads")
+    xr.testing.assert_identical(ds, expected.assign_attrs(source=ds.source))
+
+
+def test_hdfs_in_and_out(yarn_client, hadoop, local_video, video_url, hdfs_url):
+    blocks = hadoop.webhdfs(
+        video_url.removeprefix(hadoop.hdfs).replace(" ", "%20"), "GETFILEBLOCKLOCATIONS"
     )
-    output = subprocess.check_output([sys.executable, "-c", script, blob], env={"PATH": os.devnull})
-    assert output == DATA[BLOCK - 5 : BLOCK + 5]
+    assert len(blocks["BlockLocations"]["BlockLocation"]) > 10
+    ds = dv.analyze(video_url, *analyzers()).compute()
+    assert ds.source == video_url
+    assert_local_result(ds, local_video)
+
+    job = dv.analyze(f"{hdfs_url}/tapes", *analyzers(), checkpoint=f"{hdfs_url}/kept")
+    job.to_parquet(f"{hdfs_url}/out")
+    job.to_parquet(f"{hdfs_url}/out", overwrite=True)
+    assert_local_result(dv.read(f"{hdfs_url}/out")["my video.mp4"].to_dataset(), local_video)
 
 
-def test_workers_read_and_write(yarn_client, blob):
-    def reverse(path):
-        with fsspec.open(f"hdfs://{path}") as old, fsspec.open(f"hdfs://{path}.new", "wb") as new:
-            new.write(old.read()[::-1])
+def test_a_container_killed_in_mid_job(yarn_client, local_video, video_url, eventually):
+    victim, process = next(iter(yarn_client.run(os.getpid).items()))
+    future = yarn_client.compute(dv.analyze(video_url, *analyzers(0.02), split="1MiB"))
+    eventually(lambda: sum("analyze" in str(key) for key in yarn_client.has_what()[victim]) > 1)
+    assert not future.done()
+    os.kill(process, signal.SIGKILL)
+    assert_local_result(future.result(), local_video)
 
-    yarn_client.submit(reverse, urlsplit(blob).path).result()
-    with fsspec.open(f"{blob}.new") as file:
-        assert file.read() == DATA[::-1]
 
+def test_placement_keeps_reads_on_their_node(yarn_client, hadoop, video_url, capsys):
+    path = video_url.removeprefix(hadoop.hdfs).replace(" ", "%20")
+    blocks = hadoop.webhdfs(path, "GETFILEBLOCKLOCATIONS")["BlockLocations"]["BlockLocation"]
+    holders = np.array([block["names"][0].partition(":")[0] for block in blocks])
+    sidecar = dv.open(video_url)._sidecar
+    packets, order = sidecar.track.packets, sidecar.timeline.packet
 
-def test_blocks_are_on_the_hosts_that_workers_report(hadoop, yarn_client, blob):
-    answer = hadoop.webhdfs(urlsplit(blob).path, "GETFILEBLOCKLOCATIONS")
-    blocks = answer["BlockLocations"]["BlockLocation"]
-    assert [(block["offset"], block["length"]) for block in blocks] == [
-        (0, BLOCK),
-        (BLOCK, BLOCK),
-        (2 * BLOCK, BLOCK // 2),
-    ]
-    hosts = {worker["host"] for worker in yarn_client.scheduler_info()["workers"].values()}
-    for block in blocks:
-        assert block["hosts"] in (["node2"], ["node3"])
-        assert [name.removesuffix(":9866") in hosts for name in block["names"]] == [True]
+    def host(frame):
+        from distributed import get_worker
+
+        time.sleep(0.005)
+        return get_worker().ip
+
+    def local_share(placement):
+        with dask.config.set({"daskvid.placement": placement}):
+            hosts = dv.analyze(video_url, host, split="1MiB").compute().host.values
+        is_local = holders[packets.pos[order] // blocks[0]["length"]] == hosts
+        return np.average(is_local, weights=packets.size[order])
+
+    placed, unplaced = local_share(True), local_share(False)
+    with capsys.disabled():
+        print(f"\nBytes read from the local node: {placed:.0%} placed, {unplaced:.0%} not.")
+    fair = 1 - abs((holders == holders[0]).mean() - 0.5)  # The most that an even load allows.
+    assert placed > fair - 0.2

@@ -61,7 +61,7 @@ def read_cascade(path: Path) -> Cascade:
 
 
 def _numbers(element: ElementTree.Element, tag: str, dtype: type) -> NDArray[Any]:
-    values = np.array(element.findtext(tag, "").split(), dtype=dtype)
+    values: NDArray[Any] = np.array(element.findtext(tag, "").split(), dtype=dtype)
     if not len(values) or not np.isfinite(values).all():
         raise ValueError(f"<{tag}> is missing or holds no number")
     return values

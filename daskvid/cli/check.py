@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 #: The variable that shows each fault, apart from damage.
 _VARIABLES = {"black": "quality_black", "frozen": "quality_frozen", "silent": "loudness_silent"}
+#: Good footage often has these.
+_NO_FAULTS = ("quality_blurred", "quality_interlaced")
 _LISTED_FAULTS = 20
 
 
@@ -67,8 +70,7 @@ def check(
     from daskvid.results.spreadsheet import to_csv
 
     shortest = parse_time(min_duration, "--min-duration")
-    wanted = [variable for fault, variable in _VARIABLES.items() if fault not in ignore]
-    faults_of = partial(_faults, wanted=wanted, shortest=shortest)
+    faults_of = partial(_faults, shortest=shortest)
     outputs = [Output(path, overwrite, (".csv", ".html")) for path in dict.fromkeys(paths)]
     analyzers = [daskvid.Quality(), *([] if "silent" in ignore else [daskvid.Loudness()])]
     with warnings.catch_warnings(action="ignore", category=daskvid.DamageWarning):
@@ -77,12 +79,19 @@ def check(
         except daskvid.VideoError:  # That is a finding, which an archive of one file records.
             result = compute(daskvid.analyze([str(source)], *analyzers, **reading))
 
+    unchecked = [*_NO_FAULTS, *(_VARIABLES[fault] for fault in ignore)]
+    without = methodcaller("drop_vars", unchecked, errors="ignore")
+    result = result.map_over_datasets(without) if "file" in result.dims else without(result)
     faults = {ds.attrs["source"]: faults_of(ds) for ds in datasets_of(result)}
     verdicts = [_verdict(file, faults) for file in files_of(result).itertuples()]
     for output in outputs:
-        is_table = output.suffix == ".csv"
-        data = to_csv(_table(verdicts)) if is_table else encode(result, ".html", source, faults_of)
-        output.write_bytes(data)
+        if output.suffix == ".csv":
+            output.write_bytes(to_csv(_table(verdicts)))
+        else:
+            statuses = [verdict["status"] for verdict in verdicts]
+            note = f"Events are all damage, and other faults that last {shortest:g} s or more."
+            details = {"events_of": faults_of, "statuses": statuses, "note": note}
+            output.write_bytes(encode(result, ".html", source, **details))
     if as_json:
         click.echo(json.dumps(verdicts, indent=2))
     else:
@@ -93,10 +102,10 @@ def check(
         raise click.exceptions.Exit(FAULTS)
 
 
-def _faults(ds: xr.Dataset, wanted: Sequence[str], shortest: float) -> pd.DataFrame:
-    from daskvid.results.events import conditions_of, events_in
+def _faults(ds: xr.Dataset, shortest: float) -> pd.DataFrame:
+    from daskvid.results.events import find_events
 
-    events = events_in(conditions_of(ds[["damaged", *(name for name in wanted if name in ds)]]))
+    events = find_events(ds)
     is_long = (events["stop"] - events["start"]).astype(float).round(6) >= shortest
     return events[is_long | (events["event"] == "damaged")]
 

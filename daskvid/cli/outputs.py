@@ -3,7 +3,7 @@
 import io
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,7 +18,7 @@ from daskvid.engine.analyze import Analysis
 from daskvid.extras import needs_extra
 from daskvid.media import storage
 from daskvid.media.source import locate, name_of
-from daskvid.results.events import Result, files_of, find_events
+from daskvid.results.events import Result, files_of
 from daskvid.results.report import report
 from daskvid.results.spreadsheet import frames_table, to_csv
 
@@ -100,8 +100,8 @@ class Outputs:
         return daskvid.read(output.location) if len(self._all) > 1 else None, files
 
     def write(self, result: Any) -> None:
-        """Write all that `compute` has not."""
-        for output in self._all:
+        """Write all that `compute` has not. Data goes first, as pictures need the video again."""
+        for output in sorted(self._all, key=lambda output: SUFFIXES.index(output.suffix)):
             if output.suffix == ".zarr":
                 output.write_zarr(result)
             elif output.suffix != ".parquet":
@@ -109,12 +109,7 @@ class Outputs:
             say(f"Wrote {output.name}")
 
 
-def encode(
-    result: Result,
-    suffix: str,
-    source: Any,
-    events_of: Callable[[xr.Dataset], pd.DataFrame] = find_events,
-) -> bytes:
+def encode(result: Result, suffix: str, source: Any, **for_report: Any) -> bytes:
     """Return the contents of a file. Pictures come from `source`, which may hold credentials."""
     if suffix == ".csv":
         return to_csv(frames_table(result))
@@ -122,7 +117,7 @@ def encode(
         return bytes(result.to_netcdf(engine="h5netcdf"))
     if suffix == ".html":
         one_source = source if isinstance(result, xr.Dataset) else None
-        return report(result, source=one_source, events_of=events_of).encode()
+        return report(result, source=one_source, **for_report).encode()
     file = io.BytesIO()
     picture = daskvid.show(result, source=source)  # type: ignore[arg-type]
     picture.save(file, "png" if suffix == ".png" else "jpeg", quality=90)

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -40,6 +40,8 @@ def report(
     *,
     source: Location | None = None,
     events_of: Callable[[xr.Dataset], pd.DataFrame] = find_events,
+    statuses: Sequence[str] | None = None,
+    note: str = "",
 ) -> str:
     """Return a page with each file's timelines, events and thumbnails.
 
@@ -50,13 +52,19 @@ def report(
         Where a Dataset's video is, if its own ``source`` lacks the credentials.
     events_of : function
         Gives one file's events, as `find_events` does.
+    statuses : list of str, optional
+        Replaces the ``status`` column of the table of files.
+    note : str
+        Goes under the title.
     """
     datasets = {ds.attrs["source"]: ds for ds in datasets_of(result) if ds.sizes["frame"]}
     events = {name: events_of(ds) for name, ds in datasets.items()}
     table = files_of(result)
+    table["status"] = statuses or table["status"]
     table["events"] = [len(events.get(name, ())) for name in table["source"]]
     table["is_ok"] = table["status"] == "ok"
-    table = table.sort_values(["is_ok", "events"], ascending=[True, False], kind="stable")
+    table["is_read"] = table["error"] == ""
+    table = table.sort_values(["is_read", "is_ok", "events"], ascending=[True, True, False])
 
     detailed = [name for name in table["source"] if name in datasets][:MAX_DETAILED_FILES]
     sections = [_section(datasets[name], events[name], source, len(detailed)) for name in detailed]
@@ -67,6 +75,7 @@ def report(
     return environment.from_string((files(__package__) / "report.html").read_text("utf-8")).render(
         title=result.attrs.get("source", "").rpartition("/")[2] or counted(len(table), "file"),
         attrs=result.attrs,
+        note=note,
         is_archive=isinstance(result, xr.DataTree),
         files=table[:MAX_LISTED_FILES].to_dict("records"),
         statuses=table["status"].value_counts().to_dict(),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,20 @@ _TICK_SECONDS = (0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 36
 
 
 class Row(NamedTuple):
-    """One timeline: the spans of some events, or the range of a measure."""
+    """One timeline: the spans of some events, or the range of a measure.
+
+    Attributes
+    ----------
+    extent
+        Drawn pale: each column with any event, or from the least value to the greatest.
+    core
+        Drawn dark: the share of each column's time that events take, or the mean.
+    """
 
     name: str
     note: str
-    path: str
+    extent: str
+    core: str
     is_measure: bool
 
 
@@ -50,7 +60,7 @@ class Timelines:
         groups: dict[str, list[Row]] = {}
         for row in (*self._event_rows(), *self._measure_rows()):
             owner = next((name for name in analyzers if row.name.startswith(name)), row.name)
-            if row.path or row.name != "damaged":
+            if row.core or row.name != "damaged":
                 groups.setdefault(owner, []).append(row)
         return groups
 
@@ -72,13 +82,22 @@ class Timelines:
                 yield self._spans(name, events)
 
     def _spans(self, name: str, events: pd.DataFrame) -> Row:
-        first, end = self._columns(events["start"].to_numpy(float), events["stop"].to_numpy(float))
-        open_spans = np.cumsum(
-            np.bincount(first, minlength=WIDTH + 1) - np.bincount(end, minlength=WIDTH + 1)
-        )
-        runs = np.flatnonzero(np.diff(open_spans > 0, prepend=False)).reshape(-1, 2)
-        path = "".join(f"M{left} 0H{right}V{HEIGHT}H{left}z" for left, right in runs)
-        return Row(name, counted(len(events), "event") if len(events) else "none", path, False)
+        if events.empty:
+            return Row(name, "none", "", "", is_measure=False)
+        # Events with different labels overlap, so each begins only where all before it have ended.
+        stops = np.maximum.accumulate(events["stop"].to_numpy(float))
+        starts = np.maximum(events["start"].to_numpy(float), np.append(self._begin, stops[:-1]))
+        first, end = self._columns(starts, stops)
+        changes = np.bincount(first, minlength=WIDTH + 1) - np.bincount(end, minlength=WIDTH + 1)
+        columns = np.flatnonzero(np.cumsum(changes))
+
+        edges = self._x(np.column_stack([starts, stops]).ravel())
+        covered = np.repeat(np.append(0, np.cumsum(edges[1::2] - edges[::2])), 2)[1:-1]
+        share = np.diff(np.interp(np.arange(WIDTH + 1), edges, covered))[columns]
+        floor = np.full(len(columns), HEIGHT)
+        extent = _shape(columns, floor - HEIGHT, floor)
+        core = _shape(columns, floor - (share * HEIGHT).round().clip(1, HEIGHT), floor)
+        return Row(name, counted(len(events), "event"), extent, core, is_measure=False)
 
     def _measure_rows(self) -> Iterator[Row]:
         first, end = self._columns(self._starts, self._stops)
@@ -87,18 +106,28 @@ class Timelines:
         columns = first[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)
         for name, series in measures_of(self._ds).items():
             values = pd.Series(series.values[rows].astype(float), columns)
-            bands = values[np.isfinite(values)].groupby(level=0).agg(["min", "max"])
+            bands = values[np.isfinite(values)].groupby(level=0).agg(["max", "mean", "min"])
             if bands.empty:
-                yield Row(name, "no values", "", True)
+                yield Row(name, "no values", "", "", is_measure=True)
                 continue
             low, high = bands["min"].min(), bands["max"].max()
-            floor = min(low, 0) if name.endswith("_count") else low
-            y = ((high - bands) / (high - floor or 1) * (HEIGHT - 2) + 1).round().astype(int)
-            y = y if high > floor else y + HEIGHT - 2
-            # Each column is a stroke from its least value to its greatest, joined to the last.
-            joins = np.where(np.diff(y.index, prepend=-2) == 1, "L", "M")
-            path = "".join(
-                f"{join}{x} {bottom}V{top}h1"
-                for join, (x, bottom, top) in zip(joins, y.itertuples(), strict=True)
-            )
-            yield Row(name, f"{low:.4g} to {high:.4g}", path, True)
+            floor = 0 if name.endswith("_count") else low
+            heights = ((bands - floor) / (high - floor or 1) * (HEIGHT - 2)).round()
+            top, mean, bottom = HEIGHT - 1 - heights.to_numpy().T
+            x = bands.index.to_numpy()
+            extent = _shape(x, top, bottom) if (top < bottom).any() else ""
+            yield Row(name, f"{low:.4g} to {high:.4g}", extent, _shape(x, mean), is_measure=True)
+
+
+def _shape(columns: np.ndarray, top: np.ndarray, bottom: np.ndarray | None = None) -> str:
+    """Return the line along `top`, or the area down to `bottom`, with gaps at absent columns."""
+
+    def steps(heights: np.ndarray, direction: int) -> str:
+        runs = groupby(heights[::direction].tolist())
+        return "".join(f"V{height:g}h{direction * len(list(run))}" for height, run in runs)
+
+    return "".join(
+        f"M{columns[part[0]]} {top[part[0]]:g}{steps(top[part], 1)}"
+        + ("" if bottom is None else f"{steps(bottom[part], -1)}z")
+        for part in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(columns) > 1) + 1)
+    )

@@ -14,7 +14,9 @@ import xarray as xr
 
 from daskvid.results import report as reporting
 from daskvid.results.dataset import to_tree
+from daskvid.results.events import find_events
 from daskvid.results.files import FileReport
+from daskvid.results.timelines import Timelines
 
 #: The report runs no script, so a page around it does the measuring.
 HARNESS = """<!doctype html><meta charset="utf-8"><iframe width="1000" srcdoc="{page}" onload="
@@ -81,6 +83,8 @@ def test_an_archive_links_to_each_file_with_trouble_first(run, render, faulty_cl
     run("check", *files, "--min-duration", "1s", "-o", "a.html", status=1)
     page = render("a.html")
     assert re.findall(r"(\w+)\.mp4", page["text"])[:4] == ["empty", "empty", "faulty", "clip"]
+    assert "faulty.mp4\tfaulty\t125" in page["text"]
+    assert "blurred" not in page["text"]
     assert page["broken_links"] == 0
     assert len(page["images"]) == 24
 
@@ -88,9 +92,16 @@ def test_an_archive_links_to_each_file_with_trouble_first(run, render, faulty_cl
 def test_twelve_hours_stay_small_and_show_one_bad_frame(tmp_path):
     page = reporting.report(recording(12 * 3600 * 30, tmp_path / "moved.mp4"))
     assert len(page) < 100_000
-    assert '<path d="M300 0H301V40H300z"/>' in page
+    assert '<path class="extent" d="M300 0V0h1V40h-1z"/>' in page
     assert "of which the longest of each kind are listed: 201 in all" in page
     assert "moved.mp4 does not exist" in page
+
+
+def test_a_timeline_shows_the_share_of_time_that_events_take(tmp_path):
+    ds = recording(2400, tmp_path / "a.mp4")
+    ds["noise_loud"] = (ds.frame % 4 == 0) | (ds.frame >= 1200)
+    row = Timelines(ds, find_events(ds)).by_analyzer()["noise"][0]
+    assert (row.extent, row.core) == ("M0 0V0h600V40h-600z", "M0 30V30h300V0h300V40h-600z")
 
 
 def test_a_large_archive_has_details_for_only_some_files(tmp_path, monkeypatch):

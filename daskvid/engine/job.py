@@ -63,7 +63,7 @@ class Job(DaskMethodsMixin):
     def __dask_graph__(self) -> Mapping[Key, Any]:
         return self._graph
 
-    def __dask_keys__(self) -> list[Key]:
+    def __dask_keys__(self) -> list[Any]:
         return self._keys
 
     def __dask_layers__(self) -> tuple[str, ...]:

@@ -136,7 +136,16 @@ class Frame:
     @property
     def sample_rates(self) -> tuple[int, ...]:
         """The samples per second of each audio track."""
-        return tuple(self._sound.index(i).rate for i in range(self._sidecar.audio_tracks))
+        return tuple(map(self.sample_rate, range(self.audio_tracks)))
+
+    @property
+    def audio_tracks(self) -> int:
+        """How many audio tracks the file has."""
+        return self._sidecar.audio_tracks
+
+    def sample_rate(self, track: int = 0) -> int:
+        """Return an audio track's samples per second."""
+        return self._sound.index(track).rate
 
     def audio_track(self, track: int) -> NDArray[np.float32]:
         """As `audio`, for any track. It is silence where the track has ended or not begun."""

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -122,4 +123,9 @@ def _client(scheduler: str | None, spec: str | None) -> Iterator[None]:
             stack.enter_context(Client(cluster))
         elif not stack.enter_context(Client(str(scheduler).strip())).nthreads():
             click.echo("Waiting for the scheduler to get workers.", err=True)
-        yield
+        try:
+            yield
+        except KeyboardInterrupt:
+            # A Client that closes in the middle of a job logs a traceback for each wait it drops.
+            logging.getLogger("asyncio").disabled = True
+            raise

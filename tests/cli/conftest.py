@@ -26,9 +26,11 @@ def sign(frame):
 def broken(frame):
     return 1 / (frame.number - 7)
 
-def stuck(frame):
-    Path("started").touch()
-    time.sleep(3600)
+def stuck(frame, flag):
+    Path(flag).touch()
+    while not Path(f"{flag}.over").exists():
+        time.sleep(0.05)
+    return 0
 
 def invert(frame):
     return 255 - frame.rgb

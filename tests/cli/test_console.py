@@ -102,8 +102,11 @@ def test_a_mistake_in_a_launch_spec(run):
 
 
 @posix_only
-def test_ctrl_c_ends_quietly_without_waiting_for_an_analyzer(run):
-    arguments = [*COMMAND, "analyze", "clip.mp4", "-a", "probes:stuck", "-o", "out.csv"]
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_ctrl_c_ends_quietly_without_waiting_for_an_analyzer(run, cluster, on_cluster):
+    analyzer = f"probes:stuck(flag={str(Path('started').absolute())!r})"
+    arguments = [*COMMAND, "analyze", "clip.mp4", "-a", analyzer, "-o", "out.csv"]
+    arguments += ["--scheduler", cluster.scheduler_address] * on_cluster
     # A shell's background jobs inherit an ignored SIGINT.
     listen = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, **listen) as process:
@@ -114,6 +117,7 @@ def test_ctrl_c_ends_quietly_without_waiting_for_an_analyzer(run):
             assert process.communicate(timeout=120)[1] == b""
         finally:
             process.kill()
+            Path("started.over").touch()
     assert process.returncode == 130
     assert not Path("out.csv").exists()
 

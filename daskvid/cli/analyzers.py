@@ -16,32 +16,29 @@ import daskvid
 from daskvid.cli.console import Failure
 
 BUILT_IN = ("faces", "loudness", "motion", "quality", "scenes", "text")
+#: The brackets that end a spec, but not those in a path such as ``old (2)/mine.py:helmets``.
+_OPTIONS = re.compile(r"\((?:[^/\\:]*|\s*\w+\s*=.*)\)\s*$", re.DOTALL)
 
 
 def make_analyzers(specs: Sequence[str], targets: Sequence[str], region: Any) -> list[Any]:
     """Return the analyzers that the options name, or `Faces` if they name none."""
     specs = [part for spec in specs for part in ([spec] if "(" in spec else spec.split(","))]
-    shared = {"region": region} if region else {}
-    analyzers = [load(spec, shared) for spec in specs or ([] if targets else ["faces"])]
+    analyzers = [load(spec, region) for spec in specs or ([] if targets else ["faces"])]
     if targets:
-        analyzers.append(daskvid.Find(_labelled(targets), **shared))
+        analyzers.append(daskvid.Find(_labelled(targets), region=region))
     return analyzers
 
 
-def load(spec: str, shared: dict[str, Any]) -> Any:
-    """Return what ``name``, ``module:name`` or either with ``(key=value, ...)`` stands for.
-
-    A class is instantiated, and gets those of the options `shared` that it takes.
-    """
-    name, arguments = re.fullmatch(
-        r"(?s)\s*(.*?)\s*(\([^/\\:]*\)|\(\w+\s*=.*\))?\s*", spec
-    ).groups()  # type: ignore[union-attr]
+def load(spec: str, region: Any = None) -> Any:
+    """Return what ``name``, ``module:name`` or either with ``(key=value, ...)`` stands for."""
+    brackets = _OPTIONS.search(spec)
+    name = spec[: brackets.start() if brackets else None].strip()
     found = _import(name) if ":" in name else _built_in(name)
-    options = _parse_options(arguments, spec) if arguments else {}
-    accepted = inspect.signature(found).parameters if callable(found) else {}
-    if refused := [key for key in shared if key not in accepted and name.lower() != "loudness"]:
-        raise Failure(f"{name} takes no --{refused[0]}")
-    options = {key: value for key, value in shared.items() if key in accepted} | options
+    options = _parse_options(brackets[0].strip(), spec) if brackets else {}
+    if region and found is not daskvid.Loudness:  # Sound has no region.
+        if "region" not in inspect.signature(found).parameters:
+            raise Failure(f"{name} takes no --region")
+        options = {"region": region} | options
     if isinstance(found, type):
         return found(**options)
     return partial(found, **options) if options else found

@@ -64,6 +64,7 @@ class Scenes(Analyzer):
         if leaves_black:
             is_cut = is_unlike or level - oldest_level > MIN_FADE_RISE
         else:
-            # A quick fade's second frame is unlike its first, which was marked already.
-            is_cut = score > SUDDENNESS * score_before and oldest_level >= self.black_level
+            # Suddenness needs two frames of a shot to go by: a quick fade's first one won't do.
+            has_history = len(earlier) == self.context and oldest_level >= self.black_level
+            is_cut = has_history and score > SUDDENNESS * score_before
         return {"cut": is_cut, "score": score}

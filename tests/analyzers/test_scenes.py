@@ -57,8 +57,9 @@ def test_every_cut_in_spliced_footage(tmp_path):
 
 @needs_media
 @pytest.mark.parametrize("name", SINGLE_SHOTS)
-def test_no_cut_in_a_single_shot(name):
-    assert not dv.analyze(FOOTAGE / name, dv.Scenes()).compute().scene_cut.any()
+@pytest.mark.parametrize("every", [1, "1s"])
+def test_no_cut_in_a_single_shot(name, every):
+    assert not dv.analyze(FOOTAGE / name, dv.Scenes(), every=every).compute().scene_cut.any()
 
 
 def test_hard_cuts_between_fast_pans(tmp_path):

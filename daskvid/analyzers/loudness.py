@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from daskvid.analyzers.protocol import Analyzer
 from daskvid.analyzers.settings import checked_count, checked_number
+from daskvid.errors import VideoError
 from daskvid.media.frame import Frame
 
 #: The level of digital silence in dBFS, in place of minus infinity. 24-bit sound ends at -144.
@@ -20,7 +21,7 @@ class Loudness(Analyzer):
 
     ``loudness_level`` (RMS over all channels) and ``loudness_peak`` are in dBFS, from -150 up.
     They and ``loudness_silent`` have the dimensions ``frame, track``. There is always one track at
-    least. One that the file lacks has NaN levels, and isn't silent.
+    least. One that the file lacks, or that can't be decoded, has NaN levels and isn't silent.
 
     Parameters
     ----------
@@ -47,10 +48,13 @@ class Loudness(Analyzer):
         self.tracks = None if tracks is None else checked_count(tracks, "tracks", 1, 1024)
 
     def process(self, frame: Frame) -> dict[str, NDArray[Any]]:
-        present = len(frame.sample_rates)
+        present = frame.audio_tracks
         level, peak = np.full((2, self.tracks or max(1, present)), np.nan, np.float32)
         for track in range(min(present, len(level))):
-            power = np.square(frame.audio_track(track))
+            try:
+                power = np.square(frame.audio_track(track))
+            except VideoError:  # Phones add spatial audio, which FFmpeg can't decode.
+                continue
             level[track] = _decibels(power.sum(dtype=np.float64) / max(1, power.size))
             peak[track] = _decibels(power.max(initial=0))
         return {"level": level, "peak": peak, "silent": peak < self.silence}

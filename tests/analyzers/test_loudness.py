@@ -45,6 +45,14 @@ def test_digital_silence_is_finite(tmp_path):
     assert ds.loudness_silent.all()
 
 
+def test_a_track_that_cannot_be_decoded_is_not_measured(tmp_path):
+    path = write_tracks(tmp_path / "phone.mov", [hum(0.5)] * 2, 5)
+    before, box, last_track = path.read_bytes().rpartition(b"stsd")
+    path.write_bytes(before + box + last_track.replace(b"fl32", b"apac"))
+    ds = dv.analyze(path, dv.Loudness()).compute()
+    assert ds.loudness_level.notnull().values.tolist() == [[True, False]] * 5
+
+
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("archive")
@@ -60,7 +68,7 @@ def test_files_with_different_numbers_of_tracks(archive):
     assert not any(node.loudness_silent.any() for node in tree.leaves)
 
 
-@pytest.mark.parametrize("tracks", [1, 3])
+@pytest.mark.parametrize("tracks", [None, 1, 3])
 def test_such_an_archive_survives_parquet(archive, tmp_path, tracks):
     job = dv.analyze(archive, dv.Loudness(tracks=tracks))
     job.to_parquet(tmp_path / "out")

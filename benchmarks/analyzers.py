@@ -6,7 +6,7 @@ from pathlib import Path
 import daskvid as dv
 
 from .clips import footage_720p, repeated
-from .peers import decode_limit, seconds
+from .peers import decode_limit, seconds, unit
 
 #: The clip is played so many times over, so that starting a job is a small part of it.
 REPEATS = 4
@@ -28,10 +28,9 @@ class AgainstDecoding:
     def setup(self, analyzer: str) -> None:
         self.path = repeated(footage_720p(), REPEATS)
 
+    @unit("share")
     def track_share_of_decode_limit(self, analyzer: str) -> float:
         return decode_limit(self.path) / job_seconds(self.path, getattr(dv, analyzer)())
-
-    track_share_of_decode_limit.unit = "share"  # type: ignore[attr-defined]
 
 
 class AgainstPySceneDetect:
@@ -46,11 +45,10 @@ class AgainstPySceneDetect:
             raise NotImplementedError("needs scenedetect-headless")  # asv then skips it.
         self.path = repeated(footage_720p(), REPEATS)
 
+    @unit("times")
     def track_speedup(self, detector: str) -> float:
         import scenedetect
 
         make = getattr(scenedetect, detector)
         theirs = seconds(lambda: scenedetect.detect(str(self.path), make()))
         return theirs / job_seconds(self.path, dv.Scenes())
-
-    track_speedup.unit = "times"  # type: ignore[attr-defined]

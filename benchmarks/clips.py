@@ -1,6 +1,7 @@
 """The videos that benchmarks read. Each is made once, and kept in the user's cache folder."""
 
 import os
+from fractions import Fraction
 from itertools import chain, cycle, islice
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import platformdirs
 
 import daskvid as dv
 from daskvid.cli.demo import demo_frames
+
+from .peers import QUICK
 
 FOLDER = platformdirs.user_cache_path("daskvid-benchmarks")
 FOOTAGE = Path(__file__).parents[2] / "shared" / "media" / "footage"
@@ -40,6 +43,7 @@ def made(name, make):
 
 def encoded(height, frames, *, gop=60, codec="libx264", suffix="mp4", bit_rate=None):
     """Return 16:9 video at 30 frames a second, and 2.5 Mb/s for each 720p of area."""
+    frames = min(frames, 40 if height <= 720 else 4) if QUICK else frames
 
     def make(path):
         with av.open(path, "w") as container:
@@ -55,7 +59,7 @@ def encoded(height, frames, *, gop=60, codec="libx264", suffix="mp4", bit_rate=N
                 frame = picture.reformat(
                     context.width, context.height, "yuv420p", dst_color_range="MPEG"
                 )
-                frame.pts, frame.time_base, frame.pict_type = number, context.framerate**-1, 0
+                frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, 30), 0
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
 
@@ -64,6 +68,7 @@ def encoded(height, frames, *, gop=60, codec="libx264", suffix="mp4", bit_rate=N
 
 def repeated(path, times, suffix="mp4"):
     """Return `path` played `times` over, by copying its packets."""
+    times = min(times, 2) if QUICK else times
 
     def make(out):
         with av.open(out, "w") as joined:

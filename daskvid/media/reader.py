@@ -184,7 +184,7 @@ class PacketReader:
 def demux(*streams: Any) -> Iterator[av.Packet[Any]]:
     """Yield the streams' packets to the end of the file, flagging those that follow an error."""
     container = streams[0].container
-    after_error, errors_at = False, None
+    file, after_error, errors_at = container.file.file, False, None
     while True:
         try:
             for packet in container.demux(*streams):
@@ -194,6 +194,6 @@ def demux(*streams: Any) -> Iterator[av.Packet[Any]]:
                     yield packet
             return
         except av.FFmpegError:
-            if after_error and errors_at == container.file.position:  # No headway.
+            if after_error and errors_at == file.position:  # No headway.
                 return
-            after_error, errors_at = True, container.file.position
+            after_error, errors_at = True, file.position

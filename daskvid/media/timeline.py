@@ -166,4 +166,6 @@ def _time_frames(
         np.arange(len(shown) + 1), np.append(known, len(shown)), np.append(times, end)
     )
     edges[: known[0]] = by_duration[: known[0]]
+    if not (np.diff(edges) > 0).all():  # Timestamps so wild that floats can't tell them apart.
+        edges = np.arange(len(shown) + 1) * nominal
     return edges, float(stamps[0] * tick - by_duration[known[0]])

@@ -19,14 +19,14 @@ from daskvid.vision.cascade.model import frontal_face_path, read_cascade
 from daskvid.vision.cascade.pyramid import integrate, layout
 from tests.clips import MEDIA, needs_media
 
-ORACLE = os.environ.get("DASKVID_OPENCV_PYTHON")
+ORACLE = os.environ.get("DASKVID_PEERS_PYTHON")
 
 
 @pytest.fixture
 def opencv(tmp_path):
     """Return a function that gives OpenCV's boxes for each of some images."""
     if not ORACLE:
-        pytest.skip("DASKVID_OPENCV_PYTHON names no Python with opencv-contrib-python-headless")
+        pytest.skip("DASKVID_PEERS_PYTHON names no Python with opencv-contrib-python-headless")
 
     def boxes(images, cascade=None, **options):
         # scikit-image's copy has one tag misspelt, for which OpenCV would load nothing.

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from daskvid.analyzers.scenes import Scenes
     from daskvid.analyzers.text import Text
     from daskvid.engine.analyze import analyze
-    from daskvid.engine.annotate import Annotate
     from daskvid.engine.extract import extract
-    from daskvid.engine.redact import Redact
     from daskvid.engine.transform import transform
     from daskvid.engine.video import Video, open
     from daskvid.errors import DamageError, DamageWarning, VideoError
+    from daskvid.filters.annotate import Annotate
+    from daskvid.filters.redact import Redact
     from daskvid.media.frame import Frame
     from daskvid.results.intervals import intervals
     from daskvid.results.show import show
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use: Dask, xarray and Numba take seconds to load.
 _HOMES = {
     "Analyzer": "analyzers.protocol",
-    "Annotate": "engine.annotate",
+    "Annotate": "filters.annotate",
     "DamageError": "errors",
     "DamageWarning": "errors",
     "Detections": "analyzers.detections",
@@ -41,7 +41,7 @@ _HOMES = {
     "Loudness": "analyzers.loudness",
     "Motion": "analyzers.motion",
     "Quality": "analyzers.quality",
-    "Redact": "engine.redact",
+    "Redact": "filters.redact",
     "Scenes": "analyzers.scenes",
     "Text": "analyzers.text",
     "Video": "engine.video",

@@ -2,38 +2,46 @@
 
 import os
 from collections.abc import Sequence
-from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from daskvid.analyzers.detections import Detections
 from daskvid.analyzers.protocol import Analyzer
+from daskvid.analyzers.settings import checked_count, checked_number
 from daskvid.media.frame import Frame
 from daskvid.media.region import checked_region
 from daskvid.vision.cascade.detect import detect
-from daskvid.vision.cascade.model import frontal_face_path, read_cascade
+from daskvid.vision.cascade.model import Cascade, frontal_face_path, read_cascade
+from daskvid.vision.yunet import YuNet, check_model
 
 #: Each step below this would add hundreds of scales.
 MIN_SCALE_FACTOR = 1.005
+YUNET_REPOSITORY, YUNET_FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 
 
 class Faces(Analyzer):
     """Find faces, as ``face_count``, ``face_box`` and ``face_score``.
 
-    The boxes are those of OpenCV's ``CascadeClassifier.detectMultiScale`` on `Frame.gray`. The
-    score is the number of windows that agree on a box.
+    With a cascade, the boxes are those of OpenCV's ``CascadeClassifier.detectMultiScale`` on
+    `Frame.gray`, and the score is the number of windows that agree on a box. With YuNet the score
+    is from 0 to 1.
 
     Parameters
     ----------
-    model : path, optional
-        Any OpenCV LBP cascade file. The default finds frontal faces from 24 pixels up.
+    model : "yunet" or path, optional
+        The default is a cascade that finds frontal faces from 24 pixels up. ``"yunet"`` is a
+        network that finds more, and is fetched from Hugging Face on first use. A path is to any
+        OpenCV LBP cascade, or to a YuNet ``.onnx`` file.
     scale_factor : float
-        How much larger each size of face is than the one before.
+        For a cascade: how much larger each size of face is than the one before.
     min_neighbors : int
-        How many further windows must agree on a face.
+        For a cascade: how many further windows must agree on a face.
+    min_score : float
+        For YuNet: the lowest score that counts as a face.
     min_size, max_size : int or (width, height), optional
-        In pixels. Raising `min_size` saves the most time.
+        In pixels. With a cascade, raising `min_size` saves the most time.
     region : (x, y, width, height), optional
         Where to look.
     name : str
@@ -48,37 +56,69 @@ class Faces(Analyzer):
         *,
         scale_factor: float = 1.1,
         min_neighbors: int = 3,
+        min_score: float = 0.7,
         min_size: int | Sequence[int] | None = None,
         max_size: int | Sequence[int] | None = None,
         region: Sequence[float] | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        if not (isinstance(scale_factor, Real) and MIN_SCALE_FACTOR <= scale_factor <= 100):
-            raise ValueError(
-                f"scale_factor must be from {MIN_SCALE_FACTOR} to 100, not {scale_factor!r}"
-            )
-        if not (isinstance(min_neighbors, Integral) and min_neighbors >= 0):
-            raise ValueError(f"min_neighbors must be a whole number from 0, not {min_neighbors!r}")
-        self.scale_factor, self.min_neighbors = float(scale_factor), int(min_neighbors)
+        self.scale_factor = checked_number(scale_factor, "scale_factor", MIN_SCALE_FACTOR, 100)
+        self.min_neighbors = checked_count(min_neighbors, "min_neighbors", 0, 10**6)
+        self.min_score = checked_number(min_score, "min_score", 0, 1)
         self.min_size = _checked_size(min_size, "min_size") or (0, 0)
         self.max_size = _checked_size(max_size, "max_size")
         if self.max_size and np.greater(self.min_size, self.max_size).any():
             raise ValueError(f"min_size {min_size!r} is larger than max_size {max_size!r}")
         self.region = checked_region(region)
-        self.cascade = read_cascade(Path(model).expanduser() if model else frontal_face_path())
+        self.model = _read_model(model)
+
+    def setup(self) -> None:
+        if isinstance(self.model, bytes):
+            self._network = YuNet(self.model, self.min_score)
 
     def process(self, frame: Frame) -> Detections:
         part = frame.crop(self.region)
-        boxes, votes = detect(
-            self.cascade,
-            part.gray,
-            scale_factor=self.scale_factor,
-            min_neighbors=self.min_neighbors,
-            min_size=self.min_size,
-            max_size=self.max_size,
+        boxes: Any
+        scores: Any
+        if isinstance(self.model, bytes):
+            boxes, scores = self._network.detect(part.bgr)
+            sizes = boxes[:, 2:]
+            fits = ((sizes >= self.min_size) & (sizes <= (self.max_size or np.inf))).all(axis=1)
+            boxes, scores = boxes[fits], scores[fits]
+        else:
+            boxes, scores = detect(
+                self.model,
+                part.gray,
+                scale_factor=self.scale_factor,
+                min_neighbors=self.min_neighbors,
+                min_size=self.min_size,
+                max_size=self.max_size,
+            )
+        return Detections(box=np.add(boxes, (*part.origin, 0, 0)), score=scores)
+
+
+def _read_model(model: str | os.PathLike[str] | None) -> Cascade | bytes:
+    """Return a cascade or a network's weights. Either travels to the workers with the analyzer."""
+    if not model:
+        return read_cascade(frontal_face_path())
+    path = _fetch_yunet() if str(model).strip().lower() == "yunet" else Path(model).expanduser()
+    return check_model(path) if path.suffix.lower() == ".onnx" else read_cascade(path)
+
+
+def _fetch_yunet() -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        kept = try_to_load_from_cache(YUNET_REPOSITORY, YUNET_FILE)
+        return Path(
+            kept if isinstance(kept, str) else hf_hub_download(YUNET_REPOSITORY, YUNET_FILE)
         )
-        return Detections(box=np.add(boxes, (*part.origin, 0, 0)), score=votes)
+    except Exception as error:  # The client raises its HTTP library's errors too.
+        raise ConnectionError(
+            f"YuNet could not be fetched from Hugging Face ({YUNET_REPOSITORY}): get {YUNET_FILE} "
+            f'another way, and pass Faces("{YUNET_FILE}")'
+        ) from error
 
 
 def _checked_size(size: int | Sequence[int] | None, name: str) -> tuple[int, int] | None:

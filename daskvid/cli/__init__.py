@@ -10,13 +10,14 @@ from daskvid.cli.analyze import analyze, demo
 from daskvid.cli.check import check
 from daskvid.cli.console import PlainSpokenGroup
 from daskvid.cli.info import info
+from daskvid.cli.write import extract, transform
 from daskvid.cli.yarn import yarn
 
 
 @click.group(
     "daskvid",
     cls=PlainSpokenGroup,
-    commands=[analyze, check, demo, info, yarn],
+    commands=[analyze, check, demo, extract, info, transform, yarn],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(daskvid.__version__, prog_name="daskvid")

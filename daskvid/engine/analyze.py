@@ -11,7 +11,7 @@ from dask.typing import Key
 
 import daskvid
 from daskvid.analyzers.crew import AnalyzerLike, Crew
-from daskvid.engine.cluster import warn_client
+from daskvid.engine.cluster import thread_count, warn_client
 from daskvid.engine.graph import Graph
 from daskvid.engine.job import Job
 from daskvid.engine.video import Video, resolve_source
@@ -19,6 +19,7 @@ from daskvid.engine.work import ReadFailure, Reading, Work, parse_errors
 from daskvid.media.source import Location, Source
 from daskvid.plan.quantities import Time
 from daskvid.plan.selection import Every, Frames, Selection
+from daskvid.plan.splits import SplitRule
 from daskvid.results.assemble import assemble
 from daskvid.results.dataset import to_dataset
 from daskvid.results.files import Part, merge_reports, trouble
@@ -84,20 +85,22 @@ def analyze(
     selection, raises = Selection.parse(every, start, stop, frames), parse_errors(errors)
     files, stream = resolve_source(source, stream, storage_options)
     reading = Reading(selection, stream, raises, is_archive=not isinstance(files, Source))
-    graph = Graph("analyze", files, reading, split, cost=crew.cost, resources=crew.resources)
+    rule = SplitRule.parse(split, thread_count(), crew.cost)
+    graph = Graph("analyze", files, reading, rule, resources=crew.resources)
 
-    saved = None
+    saved = []
     if checkpoint is not None:
         from daskvid.engine.checkpoint import add_checkpoint
 
         recipe = {f"analyzer {analyzer.name!r}": analyzer for analyzer in crew.analyzers}
-        saved = add_checkpoint(graph, checkpoint, recipe, storage_options)
+        saved.append(add_checkpoint(graph, checkpoint, recipe, storage_options))
     keys = graph.map(_analyze_split, graph.share("analyzers", crew), per_file=saved)
 
     attrs = {
         "analyzers": ", ".join(analyzer.name for analyzer in crew.analyzers),
         "daskvid_version": daskvid.__version__,
         **({} if stream is None else {"stream": int(stream)}),
+        **selection.limits(),
     }
     what = files.name if isinstance(files, Source) else f"{len(files)} files"
     return Analysis(graph, keys, attrs, what, storage_options)

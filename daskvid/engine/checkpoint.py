@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import fsspec
@@ -25,6 +25,8 @@ from daskvid.plan.splits import Plan
 from daskvid.results.stored import read_manifest
 
 FORMAT_VERSION = 1
+#: However long a split takes, what it has finished is saved after this many seconds.
+SAVE_SECONDS = 30
 _RANGE_NAME = re.compile(r".*/(\d+)-(\d+)\.range")
 
 
@@ -77,6 +79,14 @@ class Saved:
         """Yield the finished ranges that hold `position`, the longest-running first."""
         holding = (span for span in self.spans if span[0] <= position < span[1])
         return iter(sorted(holding, key=lambda span: -span[1]))
+
+    def without_overlaps(self) -> Saved:
+        """Return the ranges that every split agrees to use, if none can be cut."""
+        kept: list[tuple[int, int]] = []
+        for span in self.spans:
+            if not kept or kept[-1][1] <= span[0]:
+                kept.append(span)
+        return replace(self, spans=tuple(kept))
 
     def next_start(self, position: int, default: int) -> int:
         """Return where the first finished range after `position` starts, up to `default`."""

@@ -34,6 +34,13 @@ def thread_count() -> int:
     """Return how many tasks can run at once."""
     if (client := current_client()) and not client.asynchronous:
         return sum(client.nthreads().values()) or _ASSUMED_THREADS
+    return own_thread_count()
+
+
+def own_thread_count() -> int:
+    """Return how many tasks this process runs at once."""
+    if worker := current_worker():
+        return worker.state.nthreads
     return dask.config.get("num_workers", None) or CPU_COUNT
 
 

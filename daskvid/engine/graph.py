@@ -4,6 +4,7 @@ import math
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,13 +14,13 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
-from daskvid.engine.cluster import thread_count
 from daskvid.engine.placement import is_placed, place
 from daskvid.engine.watch import Watch, start_watch
 from daskvid.engine.work import FILE_ERRORS, Descriptor, Reading, Work
 from daskvid.media.listing import Member
 from daskvid.media.sidecar import Estimate, Sidecar, load_sidecar, look_at
 from daskvid.media.source import Source
+from daskvid.plan.selection import Selection
 from daskvid.plan.splits import Plan, SplitRule
 
 
@@ -30,6 +31,11 @@ def sidecar_task(source: Source, stream: int | None) -> Task:
 
 class Graph:
     """Builds a job's graph. No file is scanned for it.
+
+    Parameters
+    ----------
+    selections
+        Each node's own selection, in place of the reading's. One file is read once for each.
 
     Attributes
     ----------
@@ -44,10 +50,10 @@ class Graph:
         kind: str,
         files: Source | Sequence[Member],
         reading: Reading,
-        split: int | str,
+        rule: SplitRule,
         *,
-        cost: float = 1.0,
         resources: Mapping[str, float] | None = None,
+        selections: Mapping[str, Selection] | None = None,
     ) -> None:
         self.token = uuid.uuid4().hex
         self.name = f"{kind}-{self.token}"
@@ -68,55 +74,68 @@ class Graph:
 
         self.watch = self.share("watch", Task(None, start_watch, self.name, self.resources))
         self._reading = self.share("reading", reading)
-        rule = SplitRule.parse(split, thread_count(), cost)
-        tasks = (
-            self._one_file(files, rule) if isinstance(files, Source) else self._archive(files, rule)
-        )
+        tasks: Iterable[Task]
+        if isinstance(files, Source):
+            only = {PurePosixPath(files.name).name: reading.selection}
+            tasks = self._one_file(files, rule, selections or only)
+        else:
+            tasks = self._archive(files, rule, selections or {})
         self.add(f"index-{self.token}", tasks)
         # A partition for each descriptor, never inlined: that would pile tasks beside the sidecar.
         self.bag_name = f"splits-{self.token}"
         partitions = (DataNode((self.bag_name, i), [d]) for i, d in enumerate(self.splits))
         self.add(self.bag_name, partitions)
 
-    def _one_file(self, source: Source, rule: SplitRule) -> Iterator[Task]:
-        known, selection = look_at(source, self.reading.stream), self.reading.selection
-        if isinstance(known, Sidecar):
-            selection.check_against(known)
-            plan = rule.plan(known, selection)
-            count, frames = len(plan), float(len(plan.frames))
-            reads = (plan.bytes_read(known, i) for i in range(count))
-        else:
-            count = rule.count_for(source.size, selection, known)
-            rule, frames = replace(rule, count=count), known.frames * selection.share(known.frames)
-            reads = (read for read in rule.guess_bytes(source.size, count))
-        self.split_frames += [frames / count] * count
-        if self._is_placed:
-            self._reads += [(source.path, read) for read in reads]
+    def _one_file(
+        self, source: Source, rule: SplitRule, selections: Mapping[str, Selection]
+    ) -> Iterator[Task]:
+        known = look_at(source, self.reading.stream)
         yield (sidecar := sidecar_task(source, self.reading.stream))
-        yield self._plan_task(source.name, PurePosixPath(source.name).name, sidecar, rule, count)
+        own = replace(rule, workers=math.ceil(rule.workers / len(selections)))
+        for node, selection in selections.items():
+            if isinstance(known, Sidecar):
+                selection.check_against(known)
+                plan = own.plan(known, selection)
+                count, frames = len(plan), float(len(plan.frames))
+                reads: Iterable[range] = map(partial(plan.bytes_read, known), range(count))
+                fixed = own
+            else:
+                count = own.count_for(source.size, selection, known)
+                frames = known.frames * selection.share(known.frames)
+                reads, fixed = own.guess_bytes(source.size, count), replace(own, count=count)
+            self._add_splits(source, node, count, frames, reads)
+            yield self._plan_task(node, sidecar, fixed, selection)
 
-    def _archive(self, members: Sequence[Member], rule: SplitRule) -> Iterator[Task]:
+    def _archive(
+        self, members: Sequence[Member], rule: SplitRule, selections: Mapping[str, Selection]
+    ) -> Iterator[Task]:
         total = sum(member.size for member in members) or 1
         for i, member in enumerate(members):
+            selection = selections.get(member.node, self.reading.selection)
             # A file gets workers by its share of the bytes, and twice over to leave small gaps.
             workers = min(rule.workers, math.ceil(2 * rule.workers * member.size / total)) or 1
             own = replace(rule, workers=workers)
-            count = own.count_for(member.size, self.reading.selection) or 1
+            count = own.count_for(member.size, selection) or 1
             frames = Estimate.by_size(member.size).frames
-            self.split_frames += [frames * self.reading.selection.share(frames) / count] * count
-            if self._is_placed:
-                self._reads += [(member.path, read) for read in own.guess_bytes(member.size, count)]
+            reads = own.guess_bytes(member.size, count) if self._is_placed else ()
+            self._add_splits(member, member.node, count, frames * selection.share(frames), reads)
             key = (f"sidecar-{self.token}", i)
             yield (sidecar := Task(key, _load_member, DataNode(None, member), self._reading))
-            yield self._plan_task(
-                member.name, member.node, sidecar, replace(own, count=count), count
-            )
+            yield self._plan_task(member.node, sidecar, replace(own, count=count), selection)
 
-    def _plan_task(self, name: str, node: str, sidecar: Task, rule: SplitRule, count: int) -> Task:
+    def _add_splits(
+        self, file: Source | Member, node: str, count: int, frames: float, reads: Iterable[range]
+    ) -> None:
+        self.splits += [Descriptor(file.name, node, number) for number in range(count)]
+        self.split_frames += [frames / count] * count
+        if self._is_placed:
+            self._reads += [(file.path, read) for read in reads]
+
+    def _plan_task(self, node: str, sidecar: Task, rule: SplitRule, selection: Selection) -> Task:
         key = (f"plan-{self.token}", len(self.file_keys))
         self.file_keys[node] = (sidecar.key, key)
-        self.splits += [Descriptor(name, node, number) for number in range(count)]
-        return Task(key, _make_plan, sidecar.ref(), rule, self._reading, self.watch)
+        own = None if selection is self.reading.selection else selection
+        return Task(key, _make_plan, sidecar.ref(), rule, own, self._reading, self.watch)
 
     def add(self, name: str, tasks: Iterable[Any], **annotations: Any) -> list[Key]:
         """Add a layer on top of all earlier ones, and return its keys."""
@@ -134,32 +153,44 @@ class Graph:
             self.add(key, [DataNode(key, value)])
         return TaskRef(key)
 
+    def map_files(
+        self,
+        kind: str,
+        function: Callable[..., Any],
+        *shared: TaskRef,
+        uses_resources: bool = False,
+    ) -> dict[str, Key]:
+        """Add ``function(work, *shared)`` for each node's first split. Return the keys by node."""
+        name = f"{kind}-{self.token}"
+        tasks = {
+            split.node: self._split_task((name, i), function, shared)
+            for i, split in enumerate(self.splits)
+            if split.number == 0
+        }
+        wanted = {"resources": self.resources} if uses_resources and self.resources else {}
+        return dict(zip(tasks, self.add(name, tasks.values(), **wanted), strict=True))
+
+    def _split_task(
+        self, key: tuple[str, int], function: Callable[..., Any], further: Iterable[TaskRef]
+    ) -> Task:
+        own = map(TaskRef, [(self.bag_name, key[1]), *self.file_keys[self.splits[key[1]].node]])
+        return Task(key, _run_split, function, self._reading, self.watch, *own, *further)
+
     def map(
         self,
         function: Callable[..., Any],
         *shared: TaskRef,
-        per_file: Mapping[str, Key] | None = None,
+        per_file: Sequence[Mapping[str, Key]] = (),
     ) -> list[Key]:
         """Add ``function(work, *shared)`` for each split, and return the keys.
 
-        With `per_file`, the value of the key for the split's node is a further argument.
+        Each of `per_file` gives a further argument: the value of its key for the split's node.
         """
-        refs = {node: [*map(TaskRef, keys)] for node, keys in self.file_keys.items()}
-        extra = {node: [TaskRef(key)] for node, key in (per_file or {}).items()}
+        further = {
+            node: [*shared, *(TaskRef(keys[node]) for keys in per_file)] for node in self.file_keys
+        }
         tasks = [
-            Task(
-                (self.name, i),
-                _run_split,
-                function,
-                TaskRef((self.bag_name, i)),
-                *(
-                    self._reading,
-                    self.watch,
-                    *refs[split.node],
-                    *shared,
-                    *extra.get(split.node, ()),
-                ),
-            )
+            self._split_task((self.name, i), function, further[split.node])
             for i, split in enumerate(self.splits)
         ]
         annotations: dict[str, Any] = {"resources": self.resources} if self.resources else {}
@@ -204,22 +235,27 @@ def _load_member(member: Member, reading: Reading) -> Sidecar | str:
 
 
 def _make_plan(
-    sidecar: Sidecar | str, rule: SplitRule, reading: Reading, watch: Watch
+    sidecar: Sidecar | str,
+    rule: SplitRule,
+    selection: Selection | None,
+    reading: Reading,
+    watch: Watch,
 ) -> Plan | None:
     if isinstance(sidecar, str):
         return None
+    selection = selection or reading.selection
     if not reading.is_archive:
-        reading.selection.check_against(sidecar)
-    plan = rule.plan(sidecar, reading.selection)
+        selection.check_against(sidecar)
+    plan = rule.plan(sidecar, selection)
     watch.expect(len(plan.frames))
     return plan
 
 
 def _run_split(
     function: Callable[..., Any],
-    partition: list[Descriptor],
     reading: Reading,
     watch: Watch,
+    partition: list[Descriptor],
     sidecar: Sidecar | str,
     plan: Plan | None,
     *shared: Any,

@@ -51,7 +51,10 @@ class Job(DaskMethodsMixin):
         """
         bar = progress_bar(self._name, disable=None if progress is None else False)
         with nullcontext() if progress is False else bar:
-            return super().compute(**kwargs)
+            return self._compute(**kwargs)
+
+    def _compute(self, **kwargs: Any) -> Any:
+        return super().compute(**kwargs)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._name.rpartition('-')[0]})"

@@ -9,15 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from daskvid.analyzers.crew import Crew
-from daskvid.engine.checkpoint import Saved
+from daskvid.engine.checkpoint import SAVE_SECONDS, Saved
 from daskvid.engine.work import Work
 from daskvid.media.storage import write_whole
 from daskvid.results import stored
 from daskvid.results.rows import Rows
 from daskvid.results.tables import from_tables, to_tables
-
-#: However long a split takes, what it has finished is saved after this many seconds.
-SAVE_SECONDS = 30
 
 
 def resume(work: Work, crew: Crew, saved: Saved) -> Rows:

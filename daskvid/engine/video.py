@@ -23,7 +23,7 @@ from daskvid.media.source import Location, Source
 from daskvid.media.timeline import TIME_SLACK
 from daskvid.plan.quantities import Time, format_time, parse_time
 from daskvid.plan.selection import Selection, checked_numbers, whole_numbers
-from daskvid.plan.splits import Split
+from daskvid.plan.splits import Split, SplitRule
 from daskvid.results.text import counted, html_card
 
 if TYPE_CHECKING:
@@ -181,7 +181,7 @@ class Video:
         from daskvid.engine.bag import ThreadedBag
 
         reading = Reading(Selection(), self._stream, raises=False, is_archive=False)
-        graph = Graph("describe", self._source, reading, split)
+        graph = Graph("describe", self._source, reading, SplitRule.parse(split, thread_count(), 1))
         keys = graph.map(_describe)
         name = f"split-{graph.token}"
         graph.add(name, (Task((name, i), list, TaskRef(key)) for i, key in enumerate(keys)))

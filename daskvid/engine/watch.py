@@ -17,6 +17,9 @@ _REPORT_SECONDS = 0.25
 
 #: Who wants to hear of each job's progress: a function of frames newly expected, and newly done.
 _listeners: dict[str, Callable[[int, int], None]] = {}
+#: The tasks that are writing files, each by the event that it sets when it has done.
+_writers: dict[threading.Event, Watch] = {}
+_TIDY_SECONDS = 0.5
 
 
 class Watch:
@@ -35,14 +38,34 @@ class Watch:
         elif listener := _listeners.get(self.job):
             listener(expected, done)
 
-    def over[T](self, frames: Iterable[T]) -> Iterator[T]:
-        """Count `frames` as they are used, and stop once the job has been given up."""
+    def checker(self) -> Callable[[], None]:
+        """Return a function for this task to call often. It raises once the job is given up."""
         worker = current_worker()
         task = worker and worker.state.tasks.get(worker.get_current_task())
-        done, due = 0, time.monotonic() + _REPORT_SECONDS
-        for frame in frames:
+
+        def check() -> None:
             if self.abandoned or (task and task.state == "cancelled"):
                 raise CancelledError
+
+        return check
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[], None]]:
+        """Give a `checker`. A job that is given up waits for the block to clear its files away."""
+        done = threading.Event()
+        _writers[done] = self
+        try:
+            (check := self.checker())()
+            yield check
+        finally:
+            del _writers[done]
+            done.set()
+
+    def over[T](self, frames: Iterable[T]) -> Iterator[T]:
+        """Count `frames` as they are used, and stop once the job has been given up."""
+        check, done, due = self.checker(), 0, time.monotonic() + _REPORT_SECONDS
+        for frame in frames:
+            check()
             yield frame
             done += 1
             if time.monotonic() > due:
@@ -74,6 +97,9 @@ def _abandon_watches(graph: object, state: dict[str, Any], failed: bool) -> None
     for value in list(state.get("cache", {}).values()) if failed else ():
         if isinstance(value, Watch):
             value.abandoned = True
+    for done, watch in list(_writers.items()):
+        if watch.abandoned:
+            done.wait(_TIDY_SECONDS)
 
 
 Callback(finish=_abandon_watches).register()

@@ -3,14 +3,19 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from daskvid.analyzers.crew import Crew
 from daskvid.engine.watch import Watch
 from daskvid.errors import DamageError, VideoError
 from daskvid.media.frame import Frame, read_frames
 from daskvid.media.sidecar import Sidecar
+from daskvid.media.timeline import Numbers
 from daskvid.plan.quantities import format_time
 from daskvid.plan.selection import Selection
 from daskvid.plan.splits import Plan
@@ -79,20 +84,39 @@ class Work:
         """This split's positions in the plan's frames."""
         return self.plan.span(self.split.number)
 
-    def frames(self, span: slice) -> Iterator[Frame]:
-        """Stream the plan's frames at the positions `span`."""
-        sidecar, plan = self.sidecar, self.plan
+    @contextmanager
+    def excusing(self, *kinds: type[Exception]) -> Iterator[None]:
+        """Let errors of these kinds fail only this file, if the job goes on past bad files."""
         try:
-            sidecar.source.check_unchanged()
-            frames = read_frames(sidecar, plan.frames[span], plan.durations[span])
-            for frame in self.watch.over(frames):
-                if frame.damaged and self.reading.raises:
-                    raise _damage_error(sidecar, frame)
-                yield frame
-        except FILE_ERRORS as error:
+            yield
+        except kinds as error:
             if self.reading.skips_bad_files:
                 raise ReadFailure(str(error)) from error
             raise
+
+    def frames(self, span: slice) -> Iterator[Frame]:
+        """Stream the plan's frames at the positions `span`."""
+        return self.read(self.plan.frames[span], self.plan.durations[span])
+
+    def read(
+        self,
+        numbers: Numbers,
+        durations: NDArray[np.float64] | None = None,
+        *,
+        counted: range | None = None,
+    ) -> Iterator[Frame]:
+        """Stream any frames. Those outside `counted` are only neighbours, and no progress."""
+        sidecar = self.sidecar
+        if counted is not None:
+            self.watch.report(0, len(counted) - len(numbers))
+        with self.excusing(*FILE_ERRORS):
+            sidecar.source.check_unchanged()
+            for frame in self.watch.over(read_frames(sidecar, numbers, durations)):
+                if counted is not None and frame.number not in counted:
+                    frame.is_margin = True
+                elif frame.damaged and self.reading.raises:
+                    raise _damage_error(sidecar, frame)
+                yield frame
 
     def analyze(self, crew: Crew, span: slice, *, until: float = math.inf) -> Rows:
         """Return the rows of `span`, or of its first frames if the clock passes `until`."""
@@ -105,12 +129,8 @@ class Work:
                 if i >= context and time.monotonic() > until:
                     return
 
-        try:
+        with self.excusing(VideoError):  # From `Frame.audio`: the file's fault, not the analyzer's.
             return analyze_frames(crew, in_time(), context=context)
-        except VideoError as error:  # From `Frame.audio`: the file's fault, not the analyzer's.
-            if self.reading.skips_bad_files:
-                raise ReadFailure(str(error)) from error
-            raise
 
 
 def _damage_error(sidecar: Sidecar, frame: Frame) -> DamageError:

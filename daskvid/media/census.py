@@ -13,6 +13,7 @@ import numpy as np
 from daskvid.errors import VideoError
 from daskvid.media.packets import DISCARD, DOUBTFUL, HIDDEN, KEY, MISSING
 from daskvid.media.reader import Numbered, PacketReader, Track
+from daskvid.media.stub import INTERLACED_FIELD_ORDERS
 from daskvid.media.timeline import (
     MAX_REORDER,
     Numbers,
@@ -60,7 +61,6 @@ REGULAR_CODECS = frozenset(
         "wmv3",
     ]
 )
-_INTERLACED_FIELD_ORDERS = range(2, 6)
 #: Enough to show fields in packets of their own, and B-frames that the timestamps hide.
 _PROBED_PACKETS = 4
 #: How many packets may fail to decode before the first frame.
@@ -203,7 +203,7 @@ def _infer_order(
 def _may_have_lone_fields(track: Track) -> bool:
     """Return whether interlaced H.264 mixes whole frames with fields, which last half as long."""
     stub, durations = track.stub, track.packets.duration
-    if stub.codec != "h264" or stub.settings["field_order"] not in _INTERLACED_FIELD_ORDERS:
+    if stub.codec != "h264" or stub.settings["field_order"] not in INTERLACED_FIELD_ORDERS:
         return False
     known = durations[durations > 0]
     return bool(len(known) and known.max() >= 1.9 * known.min())

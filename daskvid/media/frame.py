@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import av
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,6 +44,8 @@ class Frame:
     """
 
     earlier: tuple[Frame, ...] = ()
+    #: Whether it is read only as a neighbour of the frames that are written.
+    is_margin = False
     _region: Region | None = None
 
     def __init__(
@@ -49,7 +53,7 @@ class Frame:
     ) -> None:
         self.number, self.av, self.keyframe, self.damaged = picture
         self.time, self.duration = time, duration
-        self._sidecar, self._sound = sidecar, sound
+        self._sidecar, self._sound, self.orientation = sidecar, sound, sidecar.orientation
         self._images: dict[tuple[Any, ...], Image] = {}
 
     @property
@@ -62,7 +66,7 @@ class Frame:
         """The upright width and height."""
         if self._region:
             return self._region[2:]
-        return self._sidecar.orientation.turn_size(self.av.width, self.av.height)
+        return self.orientation.turn_size(self.av.width, self.av.height)
 
     @property
     def origin(self) -> tuple[int, int]:
@@ -102,7 +106,7 @@ class Frame:
         return image
 
     def _convert(self, size: tuple[int, int], format: str, region: Region | None) -> Image:
-        orientation = self._sidecar.orientation
+        orientation = self.orientation
         if not region:
             return orientation.turn(pixels.convert(self.av, *orientation.turn_size(*size), format))
         x, y, width, height = region
@@ -123,6 +127,14 @@ class Frame:
         """Return this frame with `earlier` as its context."""
         return self._with(earlier=tuple(earlier))
 
+    def showing(self, picture: Image | av.VideoFrame) -> Frame:
+        """Return this frame with another picture: an upright RGB or gray image, or one as stored."""
+        if isinstance(picture, av.VideoFrame):
+            return self._with(av=picture, _images={}, earlier=())
+        rgb = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture.copy()
+        stored = av.VideoFrame.from_numpy_buffer(rgb)
+        return self._with(av=stored, _images={}, earlier=(), orientation=pixels.Orientation())
+
     def _with(self, **changes: Any) -> Frame:
         twin = copy.copy(self)  # It shares the converted images.
         vars(twin).update(changes)
@@ -132,11 +144,6 @@ class Frame:
     def audio(self) -> NDArray[np.float32]:
         """``(sample, channel)``: what the first audio track plays during `duration`."""
         return self.audio_track(0)
-
-    @property
-    def sample_rates(self) -> tuple[int, ...]:
-        """The samples per second of each audio track."""
-        return tuple(map(self.sample_rate, range(self.audio_tracks)))
 
     @property
     def audio_tracks(self) -> int:

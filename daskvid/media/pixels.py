@@ -36,6 +36,12 @@ class Orientation:
         a, b, _, c, d = np.frombuffer(bytes(matrix), dtype=np.int32)[:5].tolist()
         return cls(True, c < 0, b < 0) if abs(b) > abs(a) else cls(False, a < 0, d < 0)
 
+    def matrix(self) -> list[int]:
+        """Return the display matrix that `of` reads as this turn."""
+        x, y = (-(2**16) if flips else 2**16 for flips in (self.flip_x, self.flip_y))
+        a, b, c, d = (0, y, x, 0) if self.transpose else (x, 0, 0, y)
+        return [a, b, 0, c, d, 0, 0, 0, 2**30]
+
     def turn_size(self, width: int, height: int) -> tuple[int, int]:
         """Return the upright size for the stored one, or the reverse."""
         return (height, width) if self.transpose else (width, height)

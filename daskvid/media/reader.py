@@ -101,9 +101,7 @@ class PacketReader:
             packet.is_keyframe = bool(index.flags.item(number) & KEY)
             if stub.side_data or number in side_data:
                 for kind, data in (stub.side_data | side_data.get(number, {})).items():
-                    side = PacketSideData(packet_sidedata_type_from_literal(kind), len(data))  # type: ignore[call-arg, arg-type]
-                    side.update(data)
-                    packet.set_sidedata(side)
+                    set_side_data(packet, kind, data)
             yield number, packet
 
     def _payloads(self, start: int, stop: int) -> Iterator[Any]:
@@ -179,6 +177,12 @@ class PacketReader:
                     return
             elif 0 <= index.pos[start] < (packet.pos or 0):
                 return
+
+
+def set_side_data(packet: av.Packet[Any], kind: Any, data: bytes) -> None:
+    side = PacketSideData(packet_sidedata_type_from_literal(kind), len(data))  # type: ignore[call-arg]
+    side.update(data)
+    packet.set_sidedata(side)
 
 
 def demux(*streams: Any) -> Iterator[av.Packet[Any]]:

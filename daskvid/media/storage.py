@@ -1,9 +1,14 @@
 """Write to any fsspec file system so that a file is whole or absent."""
 
+import io
+import shutil
 import uuid
 from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 #: These stores show an object only once its upload is complete.
 _ATOMIC_UPLOADS = ("s3", "gs", "gcs", "abfs", "az", "memory")
@@ -11,15 +16,29 @@ _ATOMIC_UPLOADS = ("s3", "gs", "gcs", "abfs", "az", "memory")
 
 def write_whole(fs: fsspec.AbstractFileSystem, path: str, data: bytes) -> None:
     """Write or replace the file `path`, in a folder that is made if need be."""
-    folder, _, name = path.rpartition("/")
-    make_folder(fs, folder)
+    make_folder(fs, path.rpartition("/")[0])
     if uploads_atomically(fs):
         fs.pipe_file(path, data)
-        return
-    part = f"{folder}/.{name}.{uuid.uuid4().hex}.part"
+    else:
+        _write_and_rename(fs, path, io.BytesIO(data))
+
+
+def move_in(fs: fsspec.AbstractFileSystem, local: Path, path: str) -> None:
+    """Make a finished local file the file `path`. If that is remote, `local` stays."""
+    if isinstance(fs, LocalFileSystem):
+        local.replace(path)
+    elif uploads_atomically(fs):
+        fs.put_file(str(local), path)
+    else:
+        with local.open("rb") as file:
+            _write_and_rename(fs, path, file)
+
+
+def _write_and_rename(fs: fsspec.AbstractFileSystem, path: str, contents: BinaryIO) -> None:
+    part = f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.part"
     try:
         with fs.open(part, "wb") as file:
-            file.write(data)
+            shutil.copyfileobj(contents, file)
         replace(fs, part, path)
     except BaseException:
         with suppress(OSError):

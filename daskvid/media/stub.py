@@ -10,6 +10,7 @@ from av.stream import Stream
 from daskvid.media.bitstream import Bitstream
 from daskvid.media.container import MAX_PIXELS
 
+INTERLACED_FIELD_ORDERS = range(2, 6)
 _SETTINGS = {
     "video": (
         *("width", "height", "pix_fmt", "bits_per_coded_sample", "bits_per_raw_sample"),

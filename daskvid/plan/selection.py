@@ -49,6 +49,16 @@ class Selection:
             raise ValueError(f"stop ({stop!r}) must be later than start ({start or 0!r})")
         return cls(**_parse_every(every), start=begin, stop=end, frames=_parse_frames(frames))
 
+    def limits(self) -> dict[str, float | str]:
+        """Return what confines it to a part of the video, as a result's attributes."""
+        limits: dict[str, float | str] = {"start": self.start} if self.start else {}
+        if self.stop < math.inf:
+            limits["stop"] = self.stop
+        if self.frames is not None:
+            is_list = isinstance(self.frames, np.ndarray)
+            limits["frames"] = f"{np.size(self.frames)} listed" if is_list else str(self.frames)  # type: ignore[arg-type]
+        return limits
+
     def check_against(self, sidecar: Sidecar) -> None:
         """Refuse a selection that reaches outside this video."""
         timeline, name = sidecar.timeline, sidecar.source.name

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,11 +47,18 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A file's selected frames, and where each split starts among them."""
+    """A file's selected frames, and where each split starts among them.
+
+    Attributes
+    ----------
+    threads
+        How many threads there are for each split, where they outnumber the splits.
+    """
 
     frames: Numbers
     durations: NDArray[np.float64]
     cuts: Numbers
+    threads: int
 
     def __len__(self) -> int:
         return len(self.cuts) - 1
@@ -113,7 +120,7 @@ class SplitRule:
     count: int = MAX_SPLITS
 
     @classmethod
-    def parse(cls, split: int | str, workers: int, cost: float) -> SplitRule:
+    def parse(cls, split: int | str, workers: int, cost: float) -> Self:
         keyword = str(split).strip().lower()
         if keyword in ("auto", "file"):
             return cls(None, workers, cost, MAX_SPLITS if keyword == "auto" else 1)
@@ -142,7 +149,8 @@ class SplitRule:
             cut = self._cut_by_bytes if self.bytes else self._cut_by_work
             inner = cut(sidecar, frames)
         inner = np.unique(inner[(inner > 0) & (inner < len(frames))])[: self.count - 1]
-        return Plan(frames, durations, np.concatenate([[0], inner, [len(frames)]]))
+        cuts = np.concatenate([[0], inner, [len(frames)]])
+        return Plan(frames, durations, cuts, max(1, self.workers // (len(cuts) - 1)))
 
     def _cut_by_bytes(self, sidecar: Sidecar, frames: Numbers) -> Numbers:
         """Give each GOP to the byte range in which it starts."""
@@ -163,18 +171,18 @@ class SplitRule:
             # beside the earlier, so no time is lost and a costly analysis uses every core.
             pieces = min(self.workers, self.count)
             ideal = total * np.arange(1, pieces) / pieces
-            exact, nearest = _nearest(before, ideal), free[_nearest(before[free], ideal)]
+            exact, free_cut = nearest(before, ideal), free[nearest(before[free], ideal)]
             decoded = np.append(0, np.cumsum(decoding))
             repeated = decoded[exact] - decoded[free[np.searchsorted(free, exact, "right") - 1]]
-            is_near = np.abs(before[nearest] - ideal) < np.minimum(repeated, total / pieces) / 2
-            cuts = np.where(is_near, nearest, exact)
+            is_near = np.abs(before[free_cut] - ideal) < np.minimum(repeated, total / pieces) / 2
+            cuts = np.where(is_near, free_cut, exact)
             if total < pieces * _SPLIT_SECONDS:
                 return cuts
             extra = np.arange(1, min(self.count - pieces + 1, total / _SPLIT_SECONDS))
-            return np.append(cuts, free[_nearest(before[free], extra * total / (len(extra) + 1))])
+            return np.append(cuts, free[nearest(before[free], extra * total / (len(extra) + 1))])
 
         shares = self._shares(self._count_for_work(total))
-        return free[_nearest(before[free], total * shares)]
+        return free[nearest(before[free], total * shares)]
 
     def _shares(self, count: int) -> NDArray[np.float64]:
         """Return the share of the work that is done by the end of each split."""
@@ -208,5 +216,5 @@ def _decode_seconds(sidecar: Sidecar, frames: Numbers, gops: Numbers) -> NDArray
     return done[frames + 1] - done[starts]
 
 
-def _nearest(ascending: NDArray[np.float64], values: NDArray[np.float64]) -> Numbers:
+def nearest(ascending: NDArray[np.float64], values: NDArray[np.float64]) -> Numbers:
     return np.searchsorted((ascending[:-1] + ascending[1:]) / 2, values)

@@ -98,7 +98,7 @@ def test_frames_share_out_the_sound_with_no_gap(tmp_path, every):
 
     def listen(frame):
         heard[frame.number] = frame.audio
-        return frame.sample_rates[0]
+        return frame.sample_rate()
 
     assert (dv.analyze(path, listen, every=every, split="2kB").compute().listen == 44100).all()
     joined = np.concatenate([heard[number] for number in sorted(heard)])

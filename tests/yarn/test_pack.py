@@ -29,7 +29,7 @@ def test_the_archive_runs_elsewhere_and_holds_daskvid(packable, tmp_path):
     node = tmp_path / "node"
     with tarfile.open(archive) as tar:
         tar.extractall(node, filter="tar")
-    script = "import daskvid.cli.yarn as m, sys; print(m.__file__, *sys.path, sep='\\n')"
+    script = "import daskvid.cli.console as m, sys; print(m.__file__, *sys.path, sep='\\n')"
     paths = subprocess.check_output([node / "bin/python", "-I", "-c", script], text=True)
     module, *search_path = paths.splitlines()
     assert module.startswith(str(node))

@@ -1,8 +1,8 @@
 """The experiments of both papers, at this machine's scale.
 
 First paper: Yoon et al., Distributed Video Decoding on Hadoop. Its section 6.4 is
-`reading.Indexing`, and its GPU-bound SURF is in `surf`. Second paper: Schmidt and Rella, An Approach
-for Processing Large and Non-Uniform Media Objects on MapReduce-based Clusters.
+`reading.Indexing`, and its GPU-bound SURF is in `surf`. Second paper: Schmidt and Rella,
+An Approach for Processing Large and Non-Uniform Media Objects on MapReduce-based Clusters.
 """
 
 import math

@@ -26,6 +26,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(206 if asked else 200)
         self.send_header("Content-Length", str(stop - start))
         self.send_header("ETag", f'"{path.stat().st_mtime_ns}"')
+        for header in server.headers.items():
+            self.send_header(*header)
         if asked:
             self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{size}")
         self.end_headers()
@@ -46,6 +48,7 @@ class Handler(BaseHTTPRequestHandler):
 def serve(folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.folder, server.sent, server.faults, server.takes_ranges = folder, [], [], True
+        server.headers = {}
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

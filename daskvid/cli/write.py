@@ -72,7 +72,7 @@ def transform(
 
     if detector and not redact:
         raise Failure("--detector says what --redact hides: give both")
-    filters: list[Any] = [daskvid.Redact(detector and _boxes(detector))] if redact else []
+    filters: list[Any] = [daskvid.Redact(_boxes(detector) if detector else None)] if redact else []
     filters += [daskvid.Annotate(_boxes(annotate))] if annotate else []
     filters += map(load, specs)
     table = _read_table(intervals) if intervals else None

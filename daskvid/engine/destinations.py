@@ -96,7 +96,7 @@ class Destinations:
         self.fs.invalidate_cache()
         if self.is_local:
             return set(filter(os.path.lexists, paths))
-        folders, found = defaultdict(set), set()
+        folders, found = defaultdict(set), set[str]()
         for path in paths:
             folders[path.rpartition("/")[0]].add(path)
         for folder, wanted in folders.items():

@@ -117,7 +117,7 @@ def _groups(split_frames: Sequence[float]) -> Iterator[slice]:
 
 def _write(output: _Output, name: str, parts: list[Part]) -> _Written:
     tables: defaultdict[str, list[pa.Table]] = defaultdict(list)
-    axes = {}
+    axes: dict[str, tuple[str, ...]] = {}
     for (source, _), own in groupby(parts, lambda part: (part.source, part.node)):
         rows = Rows.concat([part.rows for part in own])
         axes |= rows.axes

@@ -59,7 +59,7 @@ def transform(
     source : path, URL, Video, or a glob, folder or list of files
     dest : path or URL
         It ends in ``.mp4``, ``.mov``, ``.mkv`` or ``.webm``. For several outputs it is a pattern
-        with ``{relpath}``, ``{stem}`` or ``{name}``, or with ``{index}`` or a column of `intervals`.
+        with ``{relpath}``, ``{stem}``, ``{name}``, ``{index}`` or a column of `intervals`.
     *filters : function from a Frame to an image, Analyzer, Redact or Annotate
         Each sees the picture that the one before it gave. Scaling comes last.
     width, height : int, optional

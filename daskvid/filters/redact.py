@@ -80,7 +80,7 @@ class Redact(Filter):
 
 
 def _paths(boxes: Corners, others: Corners) -> Corners:
-    """Stretch each box to the nearest of `others`: between samples, it may be anywhere on the way."""
+    """Stretch each box to the nearest of `others`: between samples it is somewhere on the way."""
     nearest = others[np.abs(boxes[:, None] - others).sum(axis=2).argmin(axis=1)]
     return np.hstack([np.minimum(boxes, nearest)[:, :2], np.maximum(boxes, nearest)[:, 2:]])
 

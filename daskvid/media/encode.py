@@ -72,6 +72,7 @@ def configure(context: Any, encoding: Encoding, layout: Layout, threads: int = 1
     context.sample_aspect_ratio, context.field_order = layout.aspect, layout.field_order
     for name, value in layout.colours.items():
         setattr(context, name, value)
+    context.chroma_sample_location = layout.chroma_location
     context.bit_rate, context.gop_size = 0, codec.gop
     context.thread_count, context.thread_type = threads, "AUTO"
     context.flags |= Flags.global_header

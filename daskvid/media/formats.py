@@ -74,7 +74,7 @@ _MP4 = Container("mp4", ("h264", "hevc", "av1", "vp9"), (*_MPEG_AUDIO, "opus", "
 CONTAINERS = {
     ".mp4": _MP4,
     ".m4v": _MP4,
-    ".mov": Container("mov", ("h264", "hevc", "prores", "ffv1"), (*_MPEG_AUDIO, *_PCM)),
+    ".mov": Container("mov", ("h264", "hevc", "prores"), (*_MPEG_AUDIO, *_PCM)),
     ".mkv": Container(
         "matroska",
         tuple(CODECS),

@@ -128,11 +128,11 @@ class Frame:
         return self._with(earlier=tuple(earlier))
 
     def showing(self, picture: Image | av.VideoFrame) -> Frame:
-        """Return this frame with another picture: an upright RGB or gray image, or one as stored."""
+        """Return this frame with another picture: upright RGB or gray, or one as stored."""
         if isinstance(picture, av.VideoFrame):
             return self._with(av=picture, _images={}, earlier=())
         rgb = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture.copy()
-        stored = av.VideoFrame.from_numpy_buffer(rgb)
+        stored = av.VideoFrame.from_numpy_buffer(np.asarray(rgb, np.uint8))
         return self._with(av=stored, _images={}, earlier=(), orientation=pixels.Orientation())
 
     def _with(self, **changes: Any) -> Frame:

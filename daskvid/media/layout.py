@@ -45,6 +45,7 @@ class Layout:
     pix_fmt: str
     aspect: Fraction
     colours: dict[str, int]
+    chroma_location: int
     field_order: int
     orientation: Orientation
     rate: Fraction
@@ -85,6 +86,7 @@ def choose_layout(
     return Layout(
         *(width, height, pix_fmt, aspect),
         colours=_colours(encoding, first, av.VideoFormat(pix_fmt), tone_maps),
+        chroma_location=first.chroma_location if is_verbatim else 0,
         field_order=field_order,
         orientation=kept,
         rate=_nominal_rate(sidecar),

@@ -61,7 +61,7 @@ def join(
                 "install the same PyAV on the client and on every worker"
             )
         edges = sidecar.timeline.edges[frames.start : frames.stop + 1]
-        tracks = map(_audio_packets, sounds, dubs)
+        tracks = map(_audio_packets, sounds, dubs, strict=True)
         pictures = _video_packets(video, parts, numbers - frames.start, edges - edges[0])
         for _, packet in heapq.merge(pictures, *tracks, key=itemgetter(0)):
             check()
@@ -72,7 +72,7 @@ def _add_video(output: OutputContainer, encoding: Encoding, layout: Layout) -> A
     # The stream gets an encoder like the parts' own, only so that it has their parameters.
     stream: Any = output.add_stream(CODECS[encoding.codec].encoder, layout.rate)
     configure(stream.cctx, encoding, layout)
-    stream.time_base, stream.sample_aspect_ratio = stream.cctx.time_base, layout.aspect
+    stream.time_base = stream.cctx.time_base
     if encoding.codec == "hevc" and encoding.container.muxer != "matroska":
         stream.cctx.codec_tag = "hvc1"  # Apple's players take no other.
     if layout.orientation != Orientation():

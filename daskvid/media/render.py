@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 import av
+from av.filter.graph import Graph
 
 from daskvid.media.frame import Frame
 from daskvid.media.hdr import is_hdr
@@ -42,7 +43,7 @@ class Renderer:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self._input: tuple[Any, ...] = ()
-        self._graph: av.filter.Graph | None = None
+        self._graph: Graph | None = None
 
     def __call__(self, frame: Frame) -> av.VideoFrame:
         layout = self.layout
@@ -87,8 +88,8 @@ def _signature(picture: av.VideoFrame) -> tuple[Any, ...]:
     return size, picture.format.name, picture.colorspace, picture.color_range
 
 
-def _graph(signature: tuple[Any, ...], steps: Sequence[Step]) -> av.filter.Graph:
-    graph = av.filter.Graph()
+def _graph(signature: tuple[Any, ...], steps: Sequence[Step]) -> Graph:
+    graph = Graph()
     graph.threads = 1
     source = "video_size={}:pix_fmt={}:colorspace={}:range={}:time_base=1/25".format(*signature)
     steps = [("buffer", source), *steps, ("buffersink", "")]
@@ -96,7 +97,7 @@ def _graph(signature: tuple[Any, ...], steps: Sequence[Step]) -> av.filter.Graph
     return graph
 
 
-def _ready(graph: av.filter.Graph) -> Iterator[av.VideoFrame]:
+def _ready(graph: Graph) -> Iterator[av.VideoFrame]:
     while True:
         try:
             yield graph.vpull()

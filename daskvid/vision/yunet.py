@@ -27,9 +27,8 @@ class YuNet:
     """One thread's copy of the network in the ONNX file whose bytes are `model`."""
 
     def __init__(self, model: bytes, min_score: float) -> None:
-        weights, no_config = np.frombuffer(model, np.uint8), np.zeros(0, np.uint8)
+        self._weights = np.frombuffer(model, np.uint8)
         self._networks: dict[tuple[int, int], Any] = {}
-        self._arguments: Any = ("onnx", weights, no_config)
         self._min_score = min_score
 
     def detect(self, bgr: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -54,7 +53,7 @@ class YuNet:
             if len(self._networks) > 8:
                 self._networks.clear()
             self._networks[size] = cv2.FaceDetectorYN.create(
-                *self._arguments, size, self._min_score, _MAX_OVERLAP
+                "onnx", self._weights, self._weights[:0], size, self._min_score, _MAX_OVERLAP
             )
         _, faces = self._networks[size].detect(np.ascontiguousarray(bgr))
         return np.zeros((0, 15), np.float32) if faces is None else faces

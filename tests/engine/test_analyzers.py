@@ -203,6 +203,7 @@ def test_importing_loads_nothing_heavy_and_every_name_resolves():
 def test_ctrl_c_stops_the_threads(clip, run):
     script = f"""
 import dask, daskvid, os, signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
 seen = []
 def slow(frame):
     seen.append(frame.number)

@@ -147,7 +147,7 @@ def random_cascade(path, width, height, depth, stages=5):
 )
 def test_other_cascades(opencv, portraits, tmp_path, width, height, depth):
     path = random_cascade(tmp_path / "random.xml", width, height, depth)
-    images, cascade = portraits[1:], dv.Faces(model=path).cascade
+    images, cascade = portraits[1:], dv.Faces(model=path).model
     for neighbors in (0, 2):
         expected = opencv(images, path, minNeighbors=neighbors)
         assert any(expected)

@@ -46,7 +46,7 @@ CLIPS = [
 
 
 def mutated(data, random):
-    """Flip bytes, cut, zero, drop or repeat a stretch, most often near an end, where headers are."""
+    """Flip bytes, cut, zero, drop or repeat a stretch, often near an end, where headers are."""
     data = bytearray(data)
     for _ in range(random.choice([1, 1, 2, 8])):
         near_end = int(random.integers(min(len(data), 1500)))

@@ -24,14 +24,15 @@ def psnr(a, b):
 
 
 def sound(path, track=0):
-    """Return the first channel of a track, and when it starts relative to the first picture."""
+    """Return the first channel of a track, and when it starts if counted back from its end."""
     with av.open(path) as container:
         frames = list(container.decode(audio=track))
     resampler = av.AudioResampler("fltp")
     samples = [part.to_ndarray()[0] for frame in frames for part in resampler.resample(frame)]
     with av.open(path) as container:
         first = next(container.decode(container.streams.best("video"))).time or 0
-    return np.concatenate(samples), frames[0].time - first, frames[0].sample_rate
+    rate, before_last = frames[0].sample_rate, sum(frame.samples for frame in frames[:-1])
+    return np.concatenate(samples), frames[-1].time - first - before_last / rate, rate
 
 
 def lag(source, copy, offset=0.0, track=0):

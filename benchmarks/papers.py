@@ -8,6 +8,7 @@ An Approach for Processing Large and Non-Uniform Media Objects on MapReduce-base
 import math
 import os
 import sys
+from fractions import Fraction
 from itertools import islice
 
 import av
@@ -131,7 +132,7 @@ def mpeg4_avi(gop, rates):
             for part, rate in enumerate(rates):
                 encoder = av.CodecContext.create("mpeg4", "w")
                 encoder.width, encoder.height, encoder.pix_fmt = 480, 270, "yuv420p"
-                encoder.time_base, encoder.bit_rate = stream.cctx.time_base, rate
+                encoder.time_base, encoder.bit_rate = Fraction(1, 25), rate
                 encoder.options = {"g": str(gop), "sc_threshold": "1000000000", "qmin": "1"}
                 for number in range(part * frames, (part + 1) * frames):
                     still = stills[number % len(stills)]

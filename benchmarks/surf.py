@@ -16,21 +16,11 @@ from daskvid.vision.surf import check, cpu
 from daskvid.vision.surf.options import Options
 
 from .clips import footage_720p, gray_frames
+from .peers import ROUNDS, unit
 
 FRAMES = 12
-ROUNDS = 3
 TARGET = np.s_[200:520, 480:800]  # The target is this part of one of the frames.
 JOB_FRAMES = 300
-
-
-def unit(name: str) -> Callable[[Any], Any]:
-    """Set the unit that asv prints for a `track_` function."""
-
-    def label(function: Any) -> Any:
-        function.unit = name
-        return function
-
-    return label
 
 
 def seconds_each(functions: Sequence[Callable[[Any], Any]], inputs: Sequence[Any]) -> list[float]:

@@ -4,6 +4,7 @@ import warnings
 from fractions import Fraction
 
 import av
+import cv2
 import dask
 import numpy as np
 import pytest
@@ -71,7 +72,7 @@ def test_real_files(tmp_path, name):
     assert_like_source(source, copy)
     facts = stream_facts(copy)
     assert (facts["codec"], facts["format"], facts["interlaced"]) == ("h264", "yuv420p", False)
-    old, new = (each[len(video) // 2].image(width=24, height=24) for each in (video, dv.open(copy)))
+    old, new = (cv2.resize(each[len(video) // 2].rgb, (24, 24), interpolation=cv2.INTER_AREA) for each in (video, dv.open(copy)))
     assert psnr(old, new) > 25
 
     count = min(len(video), max(3, 20_000_000 // (video.width * video.height)))

@@ -6,6 +6,7 @@ from itertools import chain, cycle, islice
 from pathlib import Path
 
 import av
+import numpy as np
 import platformdirs
 
 import daskvid as dv
@@ -85,6 +86,41 @@ def repeated(path, times, suffix="mp4"):
                     offset += video.duration
 
     return made(f"{path.stem}-x{times}.{suffix}", make)
+
+
+def many_files(clip, count):
+    """Return a folder of `count` links to one clip."""
+    count = min(count, 20) if QUICK else count
+
+    def make(folder):
+        folder.mkdir()
+        for i in range(count):
+            os.link(clip, folder / f"{i:05}.mp4")
+
+    return made(f"files-{count}-{clip.stem}", make)
+
+
+def with_sound(path):
+    """Return `path` with an AAC track of noise."""
+
+    def make(out):
+        with av.open(path) as old, av.open(out, "w") as new:
+            video = new.add_stream_from_template(old.streams.video[0])
+            audio = new.add_stream("aac", 48_000)
+            noise = np.random.default_rng(0).normal(0, 0.05, (2, 47 * 1024)).astype(np.float32)
+            frame, count = av.AudioFrame.from_ndarray(noise, "fltp", "stereo"), 0
+            frame.sample_rate = 48_000
+            second = cycle([*audio.encode(frame), *audio.encode()][1:])
+            for packet in filter(lambda packet: packet.size, old.demux(video=0)):
+                while count * 1024 < (packet.dts + 3 * packet.duration) * packet.time_base * 48_000:
+                    sound = next(second)
+                    sound.pts = sound.dts = count * 1024
+                    new.mux(sound)
+                    count += 1
+                packet.stream = video
+                new.mux(packet)
+
+    return made(f"{path.stem}-sound.mp4", make)
 
 
 def footage_720p():

@@ -1,26 +1,14 @@
 """The main job: faces in every frame of real 720p footage."""
 
-import subprocess
-import sys
 
 import dask
-from distributed import Client
 
 import daskvid as dv
 from daskvid.cli.demo import write_demo_clip
 from daskvid.vision.cascade.model import frontal_face_path
 
 from .clips import footage_720p, made, repeated
-from .peers import ROUNDS, peer, seconds, side_by_side, unit
-
-
-def in_new_process(script, *arguments):
-    """Return the number that `script` prints."""
-    return float(subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)]))
-
-
-def local_cluster(workers):
-    return Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+from .peers import ROUNDS, in_new_process, local_cluster, peer, seconds, side_by_side, unit
 
 
 class Faces:

@@ -18,8 +18,7 @@ from distributed import Client
 import daskvid as dv
 
 from .clips import footage_720p, gray_frames, made, pictures
-from .faces import local_cluster
-from .peers import CORES, QUICK, side_by_side, unit
+from .peers import CORES, QUICK, local_cluster, side_by_side, unit
 
 WORKERS = sorted({2**n for n in range(CORES.bit_length())} | {CORES})
 

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -38,6 +39,18 @@ def side_by_side(*functions, rounds=ROUNDS):
 
 def seconds(function, rounds=ROUNDS):
     return side_by_side(function, rounds=rounds)[0]
+
+
+def in_new_process(script, *arguments):
+    """Return the number that `script` prints."""
+    return float(subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)]))
+
+
+def local_cluster(workers):
+    from distributed import Client
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    return Client(n_workers=workers, threads_per_worker=1, **options)
 
 
 def pyav_loop(path, function=None, *, threads=0):

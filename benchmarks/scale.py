@@ -1,7 +1,6 @@
 """Large graphs, large outputs, and a simulation of large clusters."""
 
 import heapq
-import os
 import time
 
 import av
@@ -10,25 +9,12 @@ import numpy as np
 
 import daskvid as dv
 
-from .clips import encoded, footage_720p, made, repeated
-from .faces import in_new_process, local_cluster
-from .peers import QUICK, seconds, unit
+from .clips import encoded, footage_720p, made, many_files, repeated
+from .peers import in_new_process, local_cluster, seconds, unit
 
 
 def nothing(frame):
     return 0
-
-
-def many_files(count):
-    """Return a folder of `count` links to one clip of a second."""
-    clip = encoded(180, 30)
-
-    def make(folder):
-        folder.mkdir()
-        for i in range(count):
-            os.link(clip, folder / f"{i:05}.mp4")
-
-    return made(f"files-{count}-{clip.stem}", make)
 
 
 def many_gops(count):
@@ -53,7 +39,7 @@ class Graphs:
 
     @unit("seconds")
     def track_10_000_files_with_their_listing(self):
-        folder = many_files(100 if QUICK else 10_000)
+        folder = many_files(encoded(180, 30), 10_000)
         return seconds(lambda: dv.analyze(folder, nothing))
 
 

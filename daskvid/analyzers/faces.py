@@ -48,7 +48,7 @@ class Faces(Analyzer):
     """
 
     name = "face"
-    cost = 8
+    cost = 16
 
     def __init__(
         self,

@@ -85,7 +85,7 @@ def analyze(
     selection, raises = Selection.parse(every, start, stop, frames), parse_errors(errors)
     files, stream = resolve_source(source, stream, storage_options)
     reading = Reading(selection, stream, raises, is_archive=not isinstance(files, Source))
-    rule = SplitRule.parse(split, thread_count(), crew.cost)
+    rule = SplitRule.parse(split, thread_count(), crew.cost, crew.context)
     graph = Graph("analyze", files, reading, rule, resources=crew.resources)
 
     saved = []

@@ -4,6 +4,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from dask.highlevelgraph import HighLevelGraph
@@ -96,16 +97,6 @@ def transform(
         raise ValueError("Give overwrite or skip_existing, not both")
     chain, selection = Chain(filters), Selection.parse(start=start, stop=stop)
     destinations = Destinations(dest, overwrite, storage_options)
-    encoding = Encoding.parse(
-        destinations.name,
-        codec=codec,
-        crf=crf,
-        preset=preset,
-        width=width,
-        height=height,
-        audio=audio,
-        deinterlace=deinterlace,
-    )
     files, stream = resolve_source(source, stream, storage_options)
     reading = Reading(selection, stream, parse_errors(errors), not isinstance(files, Source))
     if intervals is None:
@@ -116,6 +107,17 @@ def transform(
         raise ValueError("intervals takes one video, and no start or stop")
 
     paths = [path for _, _, path in outputs]
+    suffixes = {PurePosixPath(path).suffix.lower() for path in paths}  # It may end in {name}.
+    encoding = Encoding.parse(
+        name_of(destinations.fs, paths[0]) if len(suffixes) == 1 else destinations.name,
+        codec=codec,
+        crf=crf,
+        preset=preset,
+        width=width,
+        height=height,
+        audio=audio,
+        deinterlace=deinterlace,
+    )
     destinations.check_distinct(
         paths, "put {relpath} or {name} in dest" if intervals is None else "put {index} in dest"
     )

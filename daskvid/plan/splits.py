@@ -1,5 +1,6 @@
 """Cut a selection into splits: by fixed byte ranges, or balanced by work."""
 
+import heapq
 import math
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,6 +20,9 @@ MAX_SPLITS = 1_000_000
 _SECONDS_PER_PIXEL = 1e-9
 _SECONDS_PER_BYTE = 1e-7
 _SECONDS_PER_FRAME = 3e-5
+_SECONDS_PER_SPLIT = 2e-3
+#: By how much a split's real time may well exceed its estimate, as a share of that.
+_UNEVENNESS = 0.2
 #: The most work in one split. It bounds what a lost worker or a checkpoint has to redo.
 _SPLIT_SECONDS = 10
 #: Each worker's last splits shrink, so that all finish together.
@@ -112,18 +116,21 @@ class SplitRule:
         The work on each selected frame, as a multiple of decoding it.
     count
         The most splits that there may be.
+    context
+        How many selected frames before its own each split decodes too.
     """
 
     bytes: int | None = None
     workers: int = 1
     cost: float = 1.0
     count: int = MAX_SPLITS
+    context: int = 0
 
     @classmethod
-    def parse(cls, split: int | str, workers: int, cost: float) -> Self:
+    def parse(cls, split: int | str, workers: int, cost: float, context: int = 0) -> Self:
         keyword = str(split).strip().lower()
         if keyword in ("auto", "file"):
-            return cls(None, workers, cost, MAX_SPLITS if keyword == "auto" else 1)
+            return cls(None, workers, cost, MAX_SPLITS if keyword == "auto" else 1, context)
         return cls(parse_size(split, "split, unless 'auto' or 'file',"), workers, cost)
 
     def count_for(self, size: int, selection: Selection, estimate: Estimate | None = None) -> int:
@@ -146,8 +153,11 @@ class SplitRule:
         frames, durations = selection.resolve(sidecar)
         inner: Numbers = frames[:0]
         if len(frames) > 1 and self.count > 1:
-            cut = self._cut_by_bytes if self.bytes else self._cut_by_work
-            inner = cut(sidecar, frames)
+            if self.bytes:
+                inner = self._cut_by_bytes(sidecar, frames)
+            else:  # Context before a GOP's start would cost the decoding of the whole GOP before.
+                cuts = self._cut_by_work(sidecar, frames)
+                inner = cuts[cuts > 0] + self.context
         inner = np.unique(inner[(inner > 0) & (inner < len(frames))])[: self.count - 1]
         cuts = np.concatenate([[0], inner, [len(frames)]])
         return Plan(frames, durations, cuts, max(1, self.workers // (len(cuts) - 1)))
@@ -166,23 +176,35 @@ class SplitRule:
         total = before[-1]
         free = np.concatenate([[0], np.flatnonzero(np.diff(gops)) + 1, [len(frames)]])
 
-        if np.diff(before[free]).max() > total / (self.workers * _LEAST_GOPS_PER_WORKER):
-            # Cut inside GOPs, once for each worker. The later one decodes the GOP's start again,
-            # beside the earlier, so no time is lost and a costly analysis uses every core.
-            pieces = min(self.workers, self.count)
-            ideal = total * np.arange(1, pieces) / pieces
-            exact, free_cut = nearest(before, ideal), free[nearest(before[free], ideal)]
-            decoded = np.append(0, np.cumsum(decoding))
-            repeated = decoded[exact] - decoded[free[np.searchsorted(free, exact, "right") - 1]]
-            is_near = np.abs(before[free_cut] - ideal) < np.minimum(repeated, total / pieces) / 2
-            cuts = np.where(is_near, free_cut, exact)
-            if total < pieces * _SPLIT_SECONDS:
-                return cuts
-            extra = np.arange(1, min(self.count - pieces + 1, total / _SPLIT_SECONDS))
-            return np.append(cuts, free[nearest(before[free], extra * total / (len(extra) + 1))])
+        most = self._count_for_work(total)
+        if np.diff(before[free]).max() <= total / (self.workers * _LEAST_GOPS_PER_WORKER):
+            return free[nearest(before[free], total * self._shares(most))]
 
-        shares = self._shares(self._count_for_work(total))
-        return free[nearest(before[free], total * shares)]
+        # Whole GOPs can't balance the load. A split may start inside one, but must then decode its
+        # start again. Try more and fewer splits, cut both ways, and take what should end first.
+        decoded = np.append(0, np.cumsum(decoding))
+        gop_starts = free[np.searchsorted(free, np.arange(len(before)), "right") - 1]
+        repeated = decoded - decoded[gop_starts]
+        choices = []
+        for count in {most, *range(self.workers, most, self.workers)[: len(_TAPER)]}:
+            ideal = total * self._shares(count)[:-1]
+            exact, whole = nearest(before, ideal), free[nearest(before[free], ideal)]
+            # Each split's repeated start takes the place of some of its share.
+            fairer = nearest(before, ideal + _fair_shift(repeated[exact]))
+            is_near = np.abs(before[whole] - ideal) < repeated[exact]
+            choices += [whole, np.where(is_near, whole, exact), exact, fairer]
+        return min(choices, key=lambda cuts: self._finish_time(cuts, before, repeated))
+
+    def _finish_time(
+        self, cuts: Numbers, before: NDArray[np.float64], repeated: NDArray[np.float64]
+    ) -> float:
+        """Estimate when the last split ends, if each goes to the first worker that is free."""
+        bounds = np.unique([0, *cuts, len(before) - 1])
+        seconds = np.diff(before[bounds]) + repeated[bounds[:-1]] + _SECONDS_PER_SPLIT
+        free_at = [0.0] * self.workers
+        for each in seconds.tolist():
+            heapq.heapreplace(free_at, free_at[0] + each)
+        return max(free_at) + _UNEVENNESS * seconds[-self.workers :].max()
 
     def _shares(self, count: int) -> NDArray[np.float64]:
         """Return the share of the work that is done by the end of each split."""
@@ -201,6 +223,12 @@ class SplitRule:
         tapered = sum(each * size / 2 >= _LEAST_SPLIT_SECONDS for size in _TAPER)
         rounds = max(1, tapered) + max(0, math.ceil(each / _SPLIT_SECONDS - sum(_TAPER)))
         return min(self.count, rounds * self.workers)
+
+
+def _fair_shift(repeated: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return how far to move each cut so that all splits bear the repeated work alike."""
+    extra = np.append(0, repeated)
+    return np.cumsum(extra.mean() - extra)[:-1]
 
 
 def _seconds(sidecar: Sidecar, size: NDArray[np.int32] | float) -> NDArray[np.float64]:

@@ -72,7 +72,10 @@ def test_real_files(tmp_path, name):
     assert_like_source(source, copy)
     facts = stream_facts(copy)
     assert (facts["codec"], facts["format"], facts["interlaced"]) == ("h264", "yuv420p", False)
-    old, new = (cv2.resize(each[len(video) // 2].rgb, (24, 24), interpolation=cv2.INTER_AREA) for each in (video, dv.open(copy)))
+    old, new = (
+        cv2.resize(each[len(video) // 2].rgb, (24, 24), interpolation=cv2.INTER_AREA)
+        for each in (video, dv.open(copy))
+    )
     assert psnr(old, new) > 25
 
     count = min(len(video), max(3, 20_000_000 // (video.width * video.height)))

@@ -266,7 +266,9 @@ def test_one_long_gop_is_not_decoded_over_and_over(tmp_path):
     with dask.config.set(num_workers=2), pytest.MonkeyPatch.context() as patch:
         patch.setattr("daskvid.plan.parts._PART_PIXELS", 10 * 96 * 64)
         job = dv.transform(source, tmp_path / "out.mkv", codec="ffv1")
-    assert sum(key[0].startswith("transform-") for key in job.__dask_graph__() if len(key) == 2) <= 5
+    assert (
+        sum(key[0].startswith("transform-") for key in job.__dask_graph__() if len(key) == 2) <= 5
+    )
 
 
 def test_a_url_as_destination(tmp_path, clip):

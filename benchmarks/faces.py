@@ -1,6 +1,5 @@
 """The main job: faces in every frame of real 720p footage."""
 
-
 import dask
 
 import daskvid as dv

@@ -99,7 +99,7 @@ class Simulated:
 
         frame_seconds, task_seconds = measured
         video = dv.open(repeated(footage_720p(), round(80 * 60 * 30 / len(frame_seconds))))
-        plan = SplitRule.parse("auto", cores, dv.Faces().cost).plan(video._sidecar, Selection())
+        plan = SplitRule(workers=cores, cost=dv.Faces().cost).plan(video._sidecar, Selection())
         work = np.add.reduceat(np.resize(frame_seconds, len(video)), plan.cuts[:-1])
 
         with dask.config.set(scheduler="sync"):

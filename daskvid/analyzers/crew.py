@@ -55,6 +55,10 @@ class Crew:
         return sum(analyzer.cost for analyzer in self.analyzers)
 
     @property
+    def uses_pixels(self) -> bool:
+        return any(analyzer.uses_pixels for analyzer in self.analyzers)
+
+    @property
     def resources(self) -> dict[str, float]:
         """What a task holds: the most that any one analyzer asks for, as they take turns."""
         asked = sorted(item for analyzer in self.analyzers for item in analyzer.resources.items())

@@ -34,6 +34,7 @@ class Loudness(Analyzer):
 
     name = "loudness"
     cost = 0.2
+    uses_pixels = False
     axes = MappingProxyType(dict.fromkeys(("level", "peak", "silent"), ("track",)))
 
     def __init__(

@@ -31,6 +31,9 @@ class Analyzer:
         however the video is split.
     cost : float
         Roughly how long a frame takes, as a multiple of decoding it. It only guides the splits.
+    uses_pixels : bool
+        If it is False for all of a job's analyzers, no picture is decoded. ``damaged`` then marks
+        only what the container shows.
     resources : mapping
         Dask resources that each task holds, such as ``{"GPU": 0.25}``.
     revision : int
@@ -45,6 +48,7 @@ class Analyzer:
     batch_size: int = 1
     context: int = 0
     cost: float = 1.0
+    uses_pixels: bool = True
     revision: int = 1
     resources: Mapping[str, float] = MappingProxyType({})
     axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})

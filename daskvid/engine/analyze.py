@@ -11,7 +11,7 @@ from dask.typing import Key
 
 import daskvid
 from daskvid.analyzers.crew import AnalyzerLike, Crew
-from daskvid.engine.cluster import thread_count, warn_client
+from daskvid.engine.cluster import capacity, warn_client
 from daskvid.engine.graph import Graph
 from daskvid.engine.job import Job
 from daskvid.engine.video import Video, resolve_source
@@ -84,8 +84,11 @@ def analyze(
     crew = Crew(analyzers or [daskvid.Faces()])
     selection, raises = Selection.parse(every, start, stop, frames), parse_errors(errors)
     files, stream = resolve_source(source, stream, storage_options)
-    reading = Reading(selection, stream, raises, is_archive=not isinstance(files, Source))
-    rule = SplitRule.parse(split, thread_count(), crew.cost, crew.context)
+    # Only decoding can find the damage that a job is asked to stop at.
+    reading = Reading(
+        selection, stream, raises, not isinstance(files, Source), crew.uses_pixels or raises
+    )
+    rule = SplitRule.parse(split, capacity(), crew.cost, crew.context)
     graph = Graph("analyze", files, reading, rule, resources=crew.resources)
 
     saved = []

@@ -19,6 +19,7 @@ from daskvid.media.pixels import Image
 from daskvid.media.sidecar import Sidecar
 from daskvid.media.source import Source
 from daskvid.media.timeline import Numbers
+from daskvid.plan.splits import Capacity
 
 #: Whole GOPs are gathered into chunks of about this size.
 CHUNK_BYTES = 64 * 1024**2
@@ -58,14 +59,17 @@ class Images:
         dims = ("frame", "y", "x", "channel")[: len(self.shape)]
         return xr.DataArray(data, coords, dims, self.format, {"source": self.sidecar.source.name})
 
-    def lazy(self, stream: int | None, workers: int) -> xr.DataArray:
-        sidecar, chunks = sidecar_task(self.sidecar.source, stream), self.chunks(workers)
+    def lazy(self, stream: int | None, capacity: Capacity) -> xr.DataArray:
+        sidecar, chunks = sidecar_task(self.sidecar.source, stream), self.chunks(capacity.total)
+        look = (
+            self.size,
+            self.format,
+            max(1, min(capacity.total // len(chunks), capacity.together)),
+        )
         name = f"{self.format}-{tokenize(sidecar.key, self.size, chunks)}"
         corner = (0,) * (len(self.shape) - 1)
         tasks = [
-            Task(
-                (name, i, *corner), read_images, sidecar.ref(), range(*span), self.size, self.format
-            )
+            Task((name, i, *corner), read_images, sidecar.ref(), range(*span), *look)
             for i, span in enumerate(pairwise([0, *np.cumsum(chunks).tolist()]))
         ]
         return self.labelled(_array(name, [sidecar, *tasks], chunks, self.shape[1:], np.uint8))

@@ -32,14 +32,14 @@ class VideoBackend(BackendEntrypoint):
         storage_options: Mapping[str, Any] | None = None,
     ) -> xr.Dataset:
         from daskvid.engine.arrays import Images
-        from daskvid.engine.cluster import thread_count
+        from daskvid.engine.cluster import capacity
         from daskvid.media.sidecar import load_sidecar
         from daskvid.media.source import Source
 
         sidecar = load_sidecar(Source.find(filename_or_obj, storage_options), stream)
         images = Images(sidecar, width, height, format)
         array = images.labelled(indexing.LazilyIndexedArray(_FrameArray(images)))
-        array.encoding["preferred_chunks"] = {"frame": images.chunks(thread_count())}
+        array.encoding["preferred_chunks"] = {"frame": images.chunks(capacity().total)}
         dataset = array.to_dataset(promote_attrs=True)
         return dataset.drop_vars(drop_variables or (), errors="ignore")
 

@@ -9,6 +9,7 @@ import dask
 from dask.system import CPU_COUNT
 
 from daskvid.errors import DamageWarning
+from daskvid.plan.splits import Capacity
 
 #: The threads to plan for on a cluster that has yet to get workers.
 _ASSUMED_THREADS = 16
@@ -30,18 +31,13 @@ def current_worker() -> Any:
     return getattr(thread_state, "execution_state", {}).get("worker")
 
 
-def thread_count() -> int:
+def capacity() -> Capacity:
     """Return how many tasks can run at once."""
     if (client := current_client()) and not client.asynchronous:
-        return sum(client.nthreads().values()) or _ASSUMED_THREADS
-    return own_thread_count()
-
-
-def own_thread_count() -> int:
-    """Return how many tasks this process runs at once."""
-    if worker := current_worker():
-        return worker.state.nthreads
-    return dask.config.get("num_workers", None) or CPU_COUNT
+        threads = client.nthreads().values()
+        return Capacity(sum(threads) or _ASSUMED_THREADS, min(threads, default=1))
+    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    return Capacity(threads, threads)
 
 
 def warn_client(message: str) -> None:

@@ -10,7 +10,7 @@ import cv2
 from dask.task_spec import Task, TaskRef
 
 from daskvid.analyzers.settings import checked_count
-from daskvid.engine.cluster import thread_count, warn_client
+from daskvid.engine.cluster import capacity, warn_client
 from daskvid.engine.delivery import Delivery
 from daskvid.engine.destinations import Destinations, source_fields
 from daskvid.engine.graph import Graph
@@ -121,7 +121,7 @@ def extract(
     destinations.check_distinct(firsts, "put {relpath} or {name} in dest")
 
     reading = Reading(selection, stream, parse_errors(errors), not isinstance(files, Source))
-    rule = SplitRule.parse("auto", thread_count(), _COSTS[suffix])
+    rule = SplitRule.parse("auto", capacity(), _COSTS[suffix])
     graph = Graph("extract", files, reading, rule, selections=selections)
     shared = graph.share("order", order)
     keys = graph.map(

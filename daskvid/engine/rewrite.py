@@ -11,7 +11,6 @@ import av
 import numpy as np
 
 from daskvid.engine.checkpoint import SAVE_SECONDS, Saved
-from daskvid.engine.cluster import own_thread_count
 from daskvid.engine.destinations import Destinations
 from daskvid.engine.watch import Watch
 from daskvid.engine.work import FILE_ERRORS, ReadFailure, Work
@@ -153,7 +152,7 @@ class _SplitEncoder:
         return encode_part(
             *(self._frames(numbers, until), numbers, work.sidecar.timeline),
             *(self.order.encoding, self.settled.layout, self.order.scratch(work)),
-            threads=min(work.plan.threads, own_thread_count()),
+            threads=work.plan.threads,
         )
 
     def _frames(self, numbers: range, until: float) -> Iterator[Frame]:

@@ -11,7 +11,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskvid.engine import rewrite
-from daskvid.engine.cluster import thread_count, warn_client
+from daskvid.engine.cluster import capacity, warn_client
 from daskvid.engine.delivery import Delivery
 from daskvid.engine.destinations import Destinations, source_fields
 from daskvid.engine.graph import Graph
@@ -139,12 +139,12 @@ def transform(
         nothing = HighLevelGraph.from_collections(name, {name: DataNode(name, None)})
         return Delivery(name, nothing, [name], destinations, _finish, skipped)
 
-    rule = PartRule.parse(split, thread_count(), cost=len(chain.filters))
+    rule = PartRule.parse(split, threads := capacity(), cost=len(chain.filters))
     graph = Graph(
         "transform",
         files if isinstance(files, Source) else [m for m in files if m.node in pending],
         reading,
-        replace(rule, gop=CODECS[encoding.codec].gop),
+        replace(rule, gop=CODECS[encoding.codec].gop, together=threads.together),
         resources=chain.resources,
         selections={node: selection for node, (_, selection, _) in pending.items()},
     )

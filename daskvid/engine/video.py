@@ -12,7 +12,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
-from daskvid.engine.cluster import current_client, thread_count
+from daskvid.engine.cluster import capacity, current_client
 from daskvid.engine.graph import Graph, sidecar_task
 from daskvid.engine.work import Reading, Work
 from daskvid.errors import AudioOnlyError
@@ -174,14 +174,14 @@ class Video:
 
     def _read(self, numbers: Any) -> Iterator[Frame]:
         self._source.check_unchanged()
-        return read_frames(self._sidecar, numbers, threads=min(CPU_COUNT, 8))
+        return read_frames(self._sidecar, numbers, threads=min(CPU_COUNT + 1, 8))
 
     def splits(self, split: int | str = "auto") -> dask.bag.Bag:
         """Return a bag of the splits that a job would use, each with the GOPs that it owns."""
         from daskvid.engine.bag import ThreadedBag
 
         reading = Reading(Selection(), self._stream, raises=False, is_archive=False)
-        graph = Graph("describe", self._source, reading, SplitRule.parse(split, thread_count(), 1))
+        graph = Graph("describe", self._source, reading, SplitRule.parse(split, capacity(), 1))
         keys = graph.map(_describe)
         name = f"split-{graph.token}"
         graph.add(name, (Task((name, i), list, TaskRef(key)) for i, key in enumerate(keys)))
@@ -201,7 +201,7 @@ class Video:
         """
         from daskvid.engine.arrays import Images
 
-        return Images(self._sidecar, width, height, format).lazy(self._stream, thread_count())
+        return Images(self._sidecar, width, height, format).lazy(self._stream, capacity())
 
     def audio(self, track: int = 0) -> xr.DataArray:
         """Return an audio track as a lazy ``(sample, channel)`` array of float32 from -1 to 1."""

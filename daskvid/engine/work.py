@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,7 @@ class Reading:
     stream: int | None
     raises: bool
     is_archive: bool
+    uses_pixels: bool = True
 
     @property
     def skips_bad_files(self) -> bool:
@@ -111,7 +112,8 @@ class Work:
             self.watch.report(0, len(counted) - len(numbers))
         with self.excusing(*FILE_ERRORS):
             sidecar.source.check_unchanged()
-            for frame in self.watch.over(read_frames(sidecar, numbers, durations)):
+            options: Any = {"threads": self.plan.threads, "uses_pixels": self.reading.uses_pixels}
+            for frame in self.watch.over(read_frames(sidecar, numbers, durations, **options)):
                 if counted is not None and frame.number not in counted:
                     frame.is_margin = True
                 elif frame.damaged and self.reading.raises:

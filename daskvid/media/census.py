@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -63,8 +63,27 @@ REGULAR_CODECS = frozenset(
 )
 #: Enough to show fields in packets of their own, and B-frames that the timestamps hide.
 _PROBED_PACKETS = 4
+#: From this size on, threads within a picture repay their start.
+_LARGE_PIXELS = 10**6
 #: How many packets may fail to decode before the first frame.
 _MAX_LEAD_IN = 4096
+
+
+class _Probe(NamedTuple):
+    """What the first packets gave.
+
+    Attributes
+    ----------
+    outputs
+        The packets that gave frames, in the order that they did.
+    is_damaged
+        Whether any from the first keyframe on was damaged.
+    """
+
+    first: av.VideoFrame
+    outputs: list[int]
+    fed: int
+    is_damaged: bool
 
 
 def decode_all(decoder: Any, packets: Iterable[Numbered], failed: set[int]) -> Iterator[Any]:
@@ -100,12 +119,14 @@ def is_flawed(frame: av.VideoFrame) -> bool:
     return frame.is_corrupt or bool(frame.decode_error_flags)
 
 
-def take_census(track: Track) -> tuple[Timeline, Any]:
-    """Return the frames of a sequential decode, and the first picture."""
+def take_census(track: Track) -> tuple[Track, Timeline, Any]:
+    """Return the track as it is to be decoded, its frames, and the first picture."""
     packets, stub = track.packets, track.stub
     codec = av.Codec(stub.decoder)
     is_regular = codec.intra_only or stub.codec in REGULAR_CODECS
-    first, outputs, probed, is_damaged = _probe(track, 1 if codec.intra_only else _PROBED_PACKETS)
+    checked, (first, outputs, probed, is_damaged) = _probe_strictly(
+        track, 1 if codec.intra_only else _PROBED_PACKETS
+    )
 
     # Packets before the first frame, and its leading frames, lack their references.
     shows = ~packets.flagged(DISCARD | HIDDEN)
@@ -130,34 +151,34 @@ def take_census(track: Track) -> tuple[Timeline, Any]:
 
     keys = np.flatnonzero(packets.flagged(KEY) if is_regular else [])
     tick, rate = float(stub.time_base), float(stub.ratio("framerate", 25))
-    return make_timeline(packets, order, keys, trust=trust, tick=tick, rate=rate), first
+    return checked, make_timeline(packets, order, keys, trust=trust, tick=tick, rate=rate), first
 
 
-def made_strict(track: Track) -> Track:
+def _probe_strictly(track: Track, count: int) -> tuple[Track, _Probe]:
     """Have an HEVC decoder report errors, which it otherwise hides.
 
     Strictness drops a picture for a flaw in its metadata too, so a stream that starts with such
     flaws is left as it is.
     """
+    if track.stub.codec != "hevc":
+        return track, _probe(track, count)
     options = {**track.stub.options, "err_detect": "crccheck+explode"}
-    strict = replace(track, stub=replace(track.stub, options=options))
-    key, failed = _first_key(track), set[int]()
-    with PacketReader(strict) as reader:
-        packets = reader.read(key, min(key + 2, len(track.packets)))
-        decoded = list(decode_all(strict.stub.new_decoder(), packets, failed))
-    return strict if decoded and not failed else track
+    strict, key = replace(track, stub=replace(track.stub, options=options)), _first_key(track)
+    with suppress(VideoError):
+        probe = _probe(strict, count, lead_in=0)
+        if not probe.is_damaged and key == 0 and len(probe.outputs) == probe.fed:
+            return strict, probe
+        if key in probe.outputs:
+            return strict, _probe(track, count)
+    return track, _probe(track, count)
 
 
 def _first_key(track: Track) -> int:
     return int(track.packets.flagged(KEY).argmax())
 
 
-def _probe(track: Track, count: int) -> tuple[av.VideoFrame, list[int], int, bool]:
-    """Decode the first packets.
-
-    Returns the first picture, the packets that gave frames in the order that they did, how many
-    packets were fed, and whether any from the first keyframe on was damaged.
-    """
+def _probe(track: Track, count: int, lead_in: int = _MAX_LEAD_IN) -> _Probe:
+    """Decode the first packets, and up to about `lead_in` more until one gives a frame."""
     packets, key = track.packets, _first_key(track)
     later_pts = packets.pts[key + 1 : key + 1 + MAX_REORDER]
     leading = int(((later_pts < packets.pts[key]) & (later_pts != MISSING)).sum())
@@ -167,15 +188,18 @@ def _probe(track: Track, count: int) -> tuple[av.VideoFrame, list[int], int, boo
     while True:
         stop, first, outputs = min(stop, len(packets)), None, []
         failed: set[int] = set()
+        decoder = track.stub.new_decoder()
+        if track.stub.codec == "hevc" and decoder.width * decoder.height > _LARGE_PIXELS:
+            decoder.thread_type, decoder.thread_count = "SLICE", os.process_cpu_count() or 1
         with PacketReader(track) as reader:
-            for frame in decode_all(track.stub.new_decoder(), reader.read(0, stop), failed):
+            for frame in decode_all(decoder, reader.read(0, stop), failed):
                 first = first or frame
                 outputs.append(frame.pts)
                 if is_flawed(frame):
                     failed.add(frame.pts)
         if first:
-            return first, outputs, stop, any(p == key or p > key + leading for p in failed)
-        if stop == len(packets) or stop > key + _MAX_LEAD_IN:
+            return _Probe(first, outputs, stop, any(p == key or p > key + leading for p in failed))
+        if stop == len(packets) or stop > key + lead_in:
             raise VideoError(
                 f"{track.source.name} has no frame that can be decoded: its {track.stub.codec} "
                 "stream is damaged, encrypted or too large"

@@ -13,7 +13,7 @@ import numpy as np
 
 from daskvid.media.census import decode_all
 from daskvid.media.outputs import Disorder, Outputs, Picture, Run, UnsafeStart
-from daskvid.media.packets import KEY
+from daskvid.media.packets import CORRUPT, KEY
 from daskvid.media.reader import Numbered, PacketReader
 from daskvid.media.sidecar import Sidecar
 from daskvid.media.timeline import MAX_REORDER, Numbers
@@ -21,6 +21,10 @@ from daskvid.media.timeline import MAX_REORDER, Numbers
 _MAX_PRIMED_HEADERS = 512
 _MAX_H264_DELAY = 16
 _RUNS_FETCHED_AHEAD = 4
+
+
+class _Trouble(Exception):
+    """A decoder with several threads met an error, which it reports too late to place."""
 
 
 def decode(sidecar: Sidecar, frames: Numbers, *, threads: int = 1) -> Iterator[Picture]:
@@ -42,19 +46,35 @@ def decode(sidecar: Sidecar, frames: Numbers, *, threads: int = 1) -> Iterator[P
                 back = max(1, 2 * back)
             except Disorder:
                 trusts_order = False
+            except _Trouble:
+                threads = 1
 
 
-def keyframes(sidecar: Sidecar) -> Numbers:
-    """Return the numbers of the keyframes."""
+def keyframes(sidecar: Sidecar, among: Numbers) -> Numbers:
+    """Return those of the ascending frame numbers `among` that are keyframes."""
+    if not len(among):
+        return among
     timeline, track = sidecar.timeline, sidecar.track
-    numbers = np.flatnonzero(track.packets.flags[timeline.packet] & KEY)
+    first = max(0, among.item(0) - MAX_REORDER)
+    nearby = timeline.packet[first : among.item(-1) + 1]
+    numbers = first + np.flatnonzero(track.packets.flags[nearby] & KEY)
     # A keyframe is shown after its leading frames, which without an order only decoding can count.
     unsure = np.flatnonzero(~timeline.gop_is_ordered[timeline.gop_of(numbers)] & (numbers > 0))
     with PacketReader(track) as reader:
         decoder = _Decoder(sidecar, reader, 1)
         for i in unsure:
             numbers[i] += decoder.count_leading(timeline.packet.item(numbers[i]))
-    return np.unique(numbers.clip(max=len(timeline) - 1))
+    return np.intersect1d(among, numbers.clip(max=len(timeline) - 1))
+
+
+def outline(sidecar: Sidecar, frames: Numbers) -> Iterator[Picture]:
+    """Yield what the index knows of the `frames`, with no picture."""
+    timeline, flags = sidecar.timeline, sidecar.track.packets.flags
+    is_key = np.isin(frames, keyframes(sidecar, frames))
+    is_damaged = flags[timeline.packet[frames]] & CORRUPT != 0
+    is_damaged |= (frames == len(timeline) - 1) & sidecar.is_cut_short
+    facts = zip(frames.tolist(), is_key.tolist(), is_damaged.tolist(), strict=True)
+    return (Picture(number, None, key, damaged) for number, key, damaged in facts)
 
 
 def _plan_runs(sidecar: Sidecar, frames: Numbers, back: int, *, trusts_order: bool) -> list[Run]:
@@ -82,7 +102,7 @@ class _Decoder:
     def __init__(self, sidecar: Sidecar, reader: PacketReader, threads: int) -> None:
         self.sidecar, self.reader = sidecar, reader
         self.context = sidecar.track.stub.new_decoder(threads=threads)
-        self.primed_to = 0
+        self.primed_to, self.is_threaded = 0, threads > 1
 
     def pictures(self, run: Run) -> Iterator[Picture]:
         sidecar, timeline = self.sidecar, self.sidecar.timeline
@@ -92,7 +112,10 @@ class _Decoder:
         packets = self.reader.read(start, run.stop)
         if outputs.needed is not None:
             packets = self._skipping(packets, outputs.needed)
-        return outputs.pictures(decode_all(self.context, packets, outputs.failed))
+        for picture in outputs.pictures(decode_all(self.context, packets, outputs.failed)):
+            if self.is_threaded and outputs.failed:
+                raise _Trouble
+            yield picture
 
     def count_leading(self, key: int) -> int:
         """Return how many packets after the keyframe `key` are shown before it."""

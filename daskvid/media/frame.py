@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from daskvid.media import pixels
 from daskvid.media.audio import Soundtrack
-from daskvid.media.decode import Picture, decode
+from daskvid.media.decode import Picture, decode, outline
 from daskvid.media.pixels import Image
 from daskvid.media.region import Region, checked_region
 from daskvid.media.sidecar import Sidecar
@@ -174,6 +174,18 @@ class Frame:
         return file.getvalue()
 
 
+class _Unseen(Frame):
+    """A frame of a job that decodes no pictures."""
+
+    @property
+    def av(self) -> Any:
+        raise RuntimeError("An analyzer with uses_pixels = False can't look at a picture")
+
+    @av.setter
+    def av(self, picture: None) -> None:
+        pass
+
+
 def checked_format(format: str) -> str:
     name = format if format in pixels.FORMATS else str(format).strip().lower().removesuffix("24")
     if name not in pixels.FORMATS:
@@ -202,11 +214,16 @@ def read_frames(
     durations: NDArray[np.float64] | None = None,
     *,
     threads: int = 1,
+    uses_pixels: bool = True,
 ) -> Iterator[Frame]:
     """Stream the frames `numbers`, which ascend. By default each stands for its own duration."""
     edges = sidecar.timeline.edges
     if durations is None:
         durations = edges[numbers + 1] - edges[numbers]
+    kind = Frame if uses_pixels else _Unseen
+    pictures = (
+        decode(sidecar, numbers, threads=threads) if uses_pixels else outline(sidecar, numbers)
+    )
     with Soundtrack(sidecar.source) as sound:
-        for i, picture in enumerate(decode(sidecar, numbers, threads=threads)):
-            yield Frame(picture, edges.item(picture.number), durations.item(i), sidecar, sound)
+        for i, picture in enumerate(pictures):
+            yield kind(picture, edges.item(picture.number), durations.item(i), sidecar, sound)

@@ -21,7 +21,7 @@ class Picture(NamedTuple):
     """A decoded frame. One that was lost to damage holds the picture before it."""
 
     number: int
-    av: av.VideoFrame
+    av: Any
     keyframe: bool
     damaged: bool
 

@@ -10,7 +10,7 @@ from av.video.frame import PictureType
 
 from daskvid.errors import VideoError
 from daskvid.media import cache, fetch, mp4
-from daskvid.media.census import made_strict, take_census
+from daskvid.media.census import take_census
 from daskvid.media.container import check_frame_size, head_of, is_mp4, open_container, video_stream
 from daskvid.media.losses import is_cut_short
 from daskvid.media.packets import Packets
@@ -148,9 +148,7 @@ def _index(source: Source, stream: int | None) -> Sidecar:
         tags = [container.metadata, *(s.metadata for s in container.streams), video.metadata]
         metadata = {k: t[k] for t in tags for k in _KEPT_METADATA if k in t}
 
-    timeline, first = take_census(track)
-    if track.stub.codec == "hevc":
-        track = made_strict(track)
+    track, timeline, first = take_census(track)
     check_frame_size(source.name, first.width, first.height)
     primer = b""
     if track.stub.codec not in _NEED_NO_PRIMER and len(timeline.gop_packet) > 1:

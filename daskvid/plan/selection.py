@@ -84,7 +84,7 @@ class Selection:
         numbers = numbers[(numbers >= first) & (numbers < end)]
 
         if self.keyframes:
-            numbers = np.intersect1d(numbers, keyframes(sidecar))
+            numbers = keyframes(sidecar, numbers)
         elif self.period and len(numbers):
             numbers = self._on_screen_at_ticks(timeline, numbers, end)
         numbers = numbers[:: self.step]

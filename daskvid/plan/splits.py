@@ -14,6 +14,8 @@ from daskvid.media.timeline import Numbers
 from daskvid.plan.quantities import parse_size
 from daskvid.plan.selection import Selection
 
+type Seconds = NDArray[np.float64]
+
 MAX_SPLITS = 1_000_000
 
 # One core's time to decode, roughly. Only the proportions need to hold on other machines.
@@ -28,8 +30,17 @@ _SPLIT_SECONDS = 10
 #: Each worker's last splits shrink, so that all finish together.
 _TAPER = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 _LEAST_SPLIT_SECONDS = 0.04
+#: A codec's own threads stop paying at this many, and each adds this share of a core.
+_MAX_THREADS, _THREAD_GAIN = 16, 0.7
 #: With fewer GOPs than this for each worker, whole GOPs can't balance the load.
 _LEAST_GOPS_PER_WORKER = 8
+
+
+class Capacity(NamedTuple):
+    """How many tasks can run at once: in all, and in the smallest worker."""
+
+    total: int
+    together: int
 
 
 class Gop(NamedTuple):
@@ -118,6 +129,8 @@ class SplitRule:
         The most splits that there may be.
     context
         How many selected frames before its own each split decodes too.
+    together
+        How many threads one task may use, where there are too few splits for the workers.
     """
 
     bytes: int | None = None
@@ -125,12 +138,15 @@ class SplitRule:
     cost: float = 1.0
     count: int = MAX_SPLITS
     context: int = 0
+    together: int = 1
 
     @classmethod
-    def parse(cls, split: int | str, workers: int, cost: float, context: int = 0) -> Self:
-        keyword = str(split).strip().lower()
-        if keyword in ("auto", "file"):
-            return cls(None, workers, cost, MAX_SPLITS if keyword == "auto" else 1, context)
+    def parse(cls, split: int | str, capacity: Capacity, cost: float, context: int = 0) -> Self:
+        keyword, workers = str(split).strip().lower(), capacity.total
+        if keyword == "auto":
+            return cls(None, workers, cost, context=context, together=capacity.together)
+        if keyword == "file":
+            return cls(None, workers, cost, count=1)
         return cls(parse_size(split, "split, unless 'auto' or 'file',"), workers, cost)
 
     def count_for(self, size: int, selection: Selection, estimate: Estimate | None = None) -> int:
@@ -160,7 +176,10 @@ class SplitRule:
                 inner = cuts[cuts > 0] + self.context
         inner = np.unique(inner[(inner > 0) & (inner < len(frames))])[: self.count - 1]
         cuts = np.concatenate([[0], inner, [len(frames)]])
-        return Plan(frames, durations, cuts, max(1, self.workers // (len(cuts) - 1)))
+        return Plan(frames, durations, cuts, self._threads(len(cuts) - 1))
+
+    def _threads(self, splits: int) -> int:
+        return max(1, min(self.workers // splits, self.together, _MAX_THREADS))
 
     def _cut_by_bytes(self, sidecar: Sidecar, frames: Numbers) -> Numbers:
         """Give each GOP to the byte range in which it starts."""
@@ -193,14 +212,19 @@ class SplitRule:
             fairer = nearest(before, ideal + _fair_shift(repeated[exact]))
             is_near = np.abs(before[whole] - ideal) < repeated[exact]
             choices += [whole, np.where(is_near, whole, exact), exact, fairer]
-        return min(choices, key=lambda cuts: self._finish_time(cuts, before, repeated))
+        return min(choices, key=lambda cuts: self._finish_time(cuts, before, decoded, repeated))
 
     def _finish_time(
-        self, cuts: Numbers, before: NDArray[np.float64], repeated: NDArray[np.float64]
+        self, cuts: Numbers, before: Seconds, decoded: Seconds, repeated: Seconds
     ) -> float:
         """Estimate when the last split ends, if each goes to the first worker that is free."""
         bounds = np.unique([0, *cuts, len(before) - 1])
-        seconds = np.diff(before[bounds]) + repeated[bounds[:-1]] + _SECONDS_PER_SPLIT
+        seconds = np.diff(before[bounds]) + repeated[bounds[:-1]]
+        if self.cost < 1:  # It is known to be light, so a decoder's threads can take most of it.
+            analysis = np.diff((before - decoded)[bounds])
+            speed = 1 + _THREAD_GAIN * (self._threads(len(seconds)) - 1)
+            seconds = np.maximum(analysis, seconds / speed)
+        seconds += _SECONDS_PER_SPLIT
         free_at = [0.0] * self.workers
         for each in seconds.tolist():
             heapq.heapreplace(free_at, free_at[0] + each)
@@ -225,7 +249,7 @@ class SplitRule:
         return min(self.count, rounds * self.workers)
 
 
-def _fair_shift(repeated: NDArray[np.float64]) -> NDArray[np.float64]:
+def _fair_shift(repeated: Seconds) -> Seconds:
     """Return how far to move each cut so that all splits bear the repeated work alike."""
     extra = np.append(0, repeated)
     return np.cumsum(extra.mean() - extra)[:-1]

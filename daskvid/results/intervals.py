@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from daskvid.plan.quantities import Time, parse_time
 
@@ -41,20 +42,19 @@ def intervals(values: xr.DataArray, *, min_duration: Time = 0, max_gap: Time = 0
     0    1.2   4.0           30          99
     """
     shortest, gap = parse_time(min_duration, "min_duration"), parse_time(max_gap, "max_gap")
-    rows = _marked_rows(_checked(values)).sort_values(["label", "start"])
+    start, stop, frame, label = _marked_rows(_checked(values))
+    _, rank = np.unique(label, return_inverse=True)
+    rows = np.lexsort((start, rank))
+    begins = np.ones(len(rows), dtype=bool)
+    begins[1:] = (start[rows[1:]] - stop[rows[:-1]] > gap + _TOLERANCE) | (np.diff(rank[rows]) > 0)
+    first, last = rows[begins], rows[np.roll(begins, -1)]
 
-    is_far = rows["start"] - rows["stop"].shift() > gap + _TOLERANCE
-    begins_event = is_far | ~rows["label"].duplicated()
-    events = rows.groupby(begins_event.cumsum()).agg(
-        start=("start", "first"),
-        stop=("stop", "last"),
-        first_frame=("frame", "first"),
-        last_frame=("frame", "last"),
-        label=("label", "first"),
-    )
-    events = events[events["stop"] - events["start"] >= shortest - _TOLERANCE]
-    events = events.sort_values(["start", "label"], ignore_index=True)
-    return events.drop(columns="label") if values.dtype == bool else events
+    events = np.lexsort((rank[first], start[first]))
+    events = events[(stop[last] - start[first])[events] >= shortest - _TOLERANCE]
+    first, last = first[events], last[events]
+    columns = {"start": start[first], "stop": stop[last]}
+    columns |= {"first_frame": frame[first], "last_frame": frame[last]}
+    return pd.DataFrame(columns if values.dtype == bool else columns | {"label": label[first]})
 
 
 def _checked(values: Any) -> xr.DataArray:
@@ -63,8 +63,9 @@ def _checked(values: Any) -> xr.DataArray:
             "intervals takes one variable of a computed result, such as ds.face_count > 0, "
             f"not a {type(values).__name__}"
         )
+    coords = values.coords.variables
     for name in ("frame", "time", "duration"):
-        if name not in values.coords or values[name].dims != ("frame",):
+        if name not in coords or coords[name].dims != ("frame",):
             raise ValueError(f"intervals needs the coordinate {name!r}, along the dimension frame")
     if values.dtype == bool and (others := [dim for dim in values.dims if dim != "frame"]):
         raise ValueError(
@@ -73,9 +74,9 @@ def _checked(values: Any) -> xr.DataArray:
     return values
 
 
-def _marked_rows(values: xr.DataArray) -> pd.DataFrame:
-    """Return a row for each true value, or each label, with the time that it stands for."""
-    array = values.transpose("frame", ...).to_numpy()
+def _marked_rows(values: xr.DataArray) -> tuple[NDArray[Any], ...]:
+    """Return the start, stop, frame and label of each true value, or of each label."""
+    array = np.moveaxis(values.to_numpy(), values.dims.index("frame"), 0)
     if array.dtype == bool:
         is_marked = array
     else:
@@ -88,5 +89,6 @@ def _marked_rows(values: xr.DataArray) -> pd.DataFrame:
                 f"compare them first, as in ds.{values.name or 'score'} > 0.5"
             )
         labels = labels.astype(np.int64)
-    frame, start, duration = (values[name].to_numpy()[at] for name in ("frame", "time", "duration"))
-    return pd.DataFrame({"start": start, "stop": start + duration, "frame": frame, "label": labels})
+    coords = values.coords.variables
+    frame, start, duration = (coords[name].to_numpy()[at] for name in ("frame", "time", "duration"))
+    return start, start + duration, frame, labels

@@ -73,3 +73,10 @@ def test_such_an_archive_survives_parquet(archive, tmp_path, tracks):
     job = dv.analyze(archive, dv.Loudness(tracks=tracks))
     job.to_parquet(tmp_path / "out")
     xr.testing.assert_identical(dv.read(tmp_path / "out"), job.compute())
+
+
+def test_alone_it_decodes_no_picture_and_gives_the_same_rows(clip, monkeypatch):
+    full = dv.analyze(clip, dv.Loudness(), dv.Scenes(), every=3).compute()
+    monkeypatch.setattr("daskvid.media.frame.decode", None)
+    alone = dv.analyze(clip, dv.Loudness(), every=3, split=3000).compute()
+    assert alone.equals(full.drop_vars(["scene_cut", "scene_score"]))

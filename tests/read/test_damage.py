@@ -171,3 +171,16 @@ def test_a_file_that_changes_after_the_call_is_not_misread(tmp_path):
     write_clip(path, frames=30)
     with pytest.raises(dv.VideoError, match="changed after it was indexed"):
         job.compute()
+
+
+@pytest.mark.parametrize("ruined", [13, 14, 15, 40])
+def test_a_decoders_threads_do_not_move_the_damage(tmp_path, clip, ruined):
+    def ruin(number, packet):
+        if number == ruined:
+            packet.update(bytes(packet.size))
+        return packet
+
+    path = remux(clip, tmp_path / "ruined.mp4", change=ruin)
+    with pytest.warns(dv.DamageWarning):
+        wanted = dv.analyze(path, checksum, split="file").compute().damaged
+    assert [frame.damaged for frame in dv.open(path)] == wanted.values.tolist()

@@ -20,7 +20,7 @@ from .peers import ROUNDS, unit
 
 FRAMES = 12
 TARGET = np.s_[200:520, 480:800]  # The target is this part of one of the frames.
-JOB_FRAMES = 300
+JOB_FRAMES = 60
 
 
 def seconds_each(functions: Sequence[Callable[[Any], Any]], inputs: Sequence[Any]) -> list[float]:

@@ -11,7 +11,7 @@ import dask
 import daskvid as dv
 
 from .clips import encoded, footage_720p, repeated
-from .peers import side_by_side, unit
+from .peers import ROUNDS, side_by_side, unit
 
 #: For each case: daskvid's options, and ffmpeg's.
 CASES = {
@@ -41,7 +41,7 @@ class AgainstFFmpeg(InAFolder):
         if not shutil.which("ffmpeg"):
             raise NotImplementedError("needs the ffmpeg command")
         super().setup()
-        self.source = repeated(footage_720p() if "720p" in case else encoded(240, 540), 3)
+        self.source = repeated(footage_720p() if "720p" in case else encoded(240, 540), 2)
 
     def ffmpeg(self, case):
         command = ["ffmpeg", "-v", "error", "-y", "-i", self.source, *CASES[case][1].split()]
@@ -51,7 +51,9 @@ class AgainstFFmpeg(InAFolder):
     @unit("x")
     def track_speedup(self, case):
         theirs, ours = side_by_side(
-            lambda: self.ffmpeg(case), lambda: self.write(self.source, **CASES[case][0])
+            lambda: self.ffmpeg(case),
+            lambda: self.write(self.source, **CASES[case][0]),
+            rounds=min(ROUNDS, 2),
         )
         return theirs / ours
 
@@ -68,7 +70,7 @@ def sepia(frame):
 class WithAFilter(InAFolder):
     @unit("x")
     def track_two_threads_over_one(self):
-        source = repeated(footage_720p(), 2)
+        source = footage_720p()
         cv2.setNumThreads(1)
 
         def job(threads):

@@ -23,6 +23,8 @@ from daskvid.plan.splits import Capacity
 
 #: Whole GOPs are gathered into chunks of about this size.
 CHUNK_BYTES = 64 * 1024**2
+#: Nor does a chunk gather more than these pixels of the source, since a slice decodes all of it.
+CHUNK_SOURCE_PIXELS = 100_000_000
 #: A GOP is only cut once its pixels pass this size, since each piece decodes from its start.
 MAX_CHUNK_BYTES = 1024**3
 AUDIO_CHUNK_SAMPLES = 2**21
@@ -41,7 +43,8 @@ class Images:
     def chunks(self, workers: int) -> tuple[int, ...]:
         """Return the number of frames in each chunk."""
         count, frame_bytes = self.shape[0], math.prod(self.shape[1:])
-        wanted = max(1, min(CHUNK_BYTES // frame_bytes, count // (4 * workers)))
+        by_work = CHUNK_SOURCE_PIXELS // (self.sidecar.width * self.sidecar.height)
+        wanted = max(1, min(CHUNK_BYTES // frame_bytes, by_work, count // (4 * workers)))
         most = max(1, MAX_CHUNK_BYTES // frame_bytes)
         cuts = [0]
         for start in [*self.sidecar.timeline.gop_frame.tolist(), count]:

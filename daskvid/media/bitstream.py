@@ -62,6 +62,15 @@ class Bitstream:
                 kept += packet[start:stop]
         return kept
 
+    def has_new_parameter_sets(self, packet: bytes, known: bytes) -> bool:
+        """Return whether the packet has a parameter set that is nowhere in `known`."""
+        assert self.syntax
+        return any(
+            packet[start + self.length_bytes : stop].rstrip(b"\0") not in known
+            for kind, start, stop in self._units_to_picture(packet)
+            if kind in self.syntax.headers
+        )
+
     def may_be_entry(self, packet: bytes) -> bool:
         """Return whether decoding might start at this packet, from its first bytes."""
         return not self.syntax or any(

@@ -19,6 +19,8 @@ OPTIONS = {"fflags": "+noparse"}
 _PEEK_BYTES = 4096
 _PEEKED_FIRST_PACKETS = 16
 _PEEKED_KEYFRAMES = 8
+#: Parameter sets come first in a packet, so this much of it shows them.
+_GLANCE_BYTES = 512
 #: The demuxer rewrites these codecs' packets, or looks in them for the timestamps.
 _NEEDS_BYTES = ("rawvideo", "dvaudio", "vp8")
 
@@ -94,10 +96,23 @@ def index_from_tables(file: HollowFile, stream: Any, stub: Stub) -> Packets | No
     headers = {number: bitstream.headers(head) for number, head in heads.items()}
 
     later_keys = [key for key in keys if key]
-    # Parameter sets that the first packet lacks are safe only if every keyframe brings its own.
-    novel = [number for number, found in headers.items() if found not in headers[0]]
-    if not all(bitstream.may_be_entry(heads[key]) for key in later_keys) or (
-        novel and not (set(novel) <= set(keys) and all(headers[key] for key in later_keys))
-    ):
+    if not all(bitstream.may_be_entry(heads[key]) for key in later_keys):
         return None
-    return replace(packets, headers=((0, headers[0]),) if headers[0] else ())
+    if file.source.is_local:  # Elsewhere each keyframe would cost a request.
+        later_keys = all_keys[all_keys > 0].tolist()
+        with fetch.SourceFile(file.source) as local:
+            for key in sorted({*later_keys} - {*peeked}):
+                local.seek(packets.pos.item(key))
+                head = local.read(min(packets.size.item(key), _GLANCE_BYTES))
+                headers[key] = bitstream.headers(head or b"")
+
+    # Parameter sets that the first packet lacks are safe only if every keyframe brings its own.
+    are_repeated = all(headers[key] for key in later_keys)
+    novel = {number for number, found in headers.items() if found not in headers[0]}
+    if novel and not (are_repeated and novel <= {*later_keys}):
+        return None
+    return replace(
+        packets,
+        headers=((0, headers[0]),) if headers[0] else (),
+        may_hide_headers=bitstream.length_bytes > 0 and not (are_repeated or file.source.is_local),
+    )

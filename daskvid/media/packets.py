@@ -46,6 +46,8 @@ class Packets(Immutable):
         ``(packet, type, bytes)`` for the few packets that have any.
     headers
         ``(packet, bytes)`` wherever the in-band parameter sets change.
+    may_hide_headers
+        Whether a keyframe that nobody has looked at could bring a change that `headers` lacks.
     """
 
     pos: NDArray[np.int64]
@@ -57,6 +59,7 @@ class Packets(Immutable):
     crc: NDArray[np.uint32]
     side_data: tuple[tuple[int, str, bytes], ...]
     headers: tuple[tuple[int, bytes], ...]
+    may_hide_headers: bool = False
 
     def __len__(self) -> int:
         return len(self.pos)

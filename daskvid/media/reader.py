@@ -12,6 +12,7 @@ import av
 import numpy as np
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 
+from daskvid.errors import VideoError
 from daskvid.media import fetch
 from daskvid.media.container import open_container
 from daskvid.media.packets import KEY, LASTING_SIDE_DATA, MISSING, Packets
@@ -99,10 +100,22 @@ class PacketReader:
             packet.dts = index.dts.item(number)
             packet.duration = index.duration.item(number)
             packet.is_keyframe = bool(index.flags.item(number) & KEY)
+            if index.may_hide_headers and number and packet.is_keyframe:
+                self._check_headers(bytes(payload))
             if stub.side_data or number in side_data:
                 for kind, data in (stub.side_data | side_data.get(number, {})).items():
                     set_side_data(packet, kind, data)
             yield number, packet
+
+    def _check_headers(self, keyframe: bytes) -> None:
+        """Refuse parameter sets that the index lacks: a later split would decode without them."""
+        stub, index = self.track.stub, self.track.packets
+        known = stub.extradata + b"".join(entry[-1] for entry in (*index.headers, *index.side_data))
+        if stub.bitstream().has_new_parameter_sets(keyframe, known):
+            raise VideoError(
+                f"{self.track.source.name} changes its codec's settings in mid-file, which its "
+                "tables don't show: download it first, or remux it as MKV"
+            )
 
     def _payloads(self, start: int, stop: int) -> Iterator[Any]:
         for way in (self._raw, self._after_seek, self._from_start):

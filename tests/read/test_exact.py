@@ -1,5 +1,7 @@
 """Every way in gives the frames of a sequential decode, bit for bit."""
 
+import zipfile
+
 import av
 import numpy as np
 import pytest
@@ -262,27 +264,37 @@ def test_joined_files_of_two_sizes(tmp_path):
     assert dv.open(path).to_xarray()[150].values.shape == (64, 96, 3)
 
 
-@pytest.mark.parametrize("suffix", ["h264", "mkv"])
-def test_parameter_sets_that_change_once_in_mid_file(tmp_path, suffix):
-    parts = [
-        write_clip(
-            tmp_path / f"{qp}.h264", frames=36, options={"qp": qp, "bf": "0", "sc_threshold": "0"}
-        )
-        for qp in ("20", "35")
-    ]
+def with_changing_parameter_sets(folder, suffix):
+    """Return a clip whose third GOP of many has other parameter sets, which are each sent once."""
     units = []
-    for part in parts:
+    for qp, frames in (("20", 24), ("35", 12), ("20", 360)):
+        options = {"qp": qp, "bf": "0", "sc_threshold": "0"}
+        part = write_clip(folder / "part.h264", frames=frames, options=options)
         found = part.read_bytes().split(b"\0\0\1")[1:]
         units += [u for i, u in enumerate(found) if i < 2 or u[0] & 31 not in (7, 8)]
-    (path := tmp_path / "joined.h264").write_bytes(b"".join(b"\0\0\1" + unit for unit in units))
+    (path := folder / "joined.h264").write_bytes(b"".join(b"\0\0\1" + unit for unit in units))
 
     def stamp(number, packet):
         packet.pts = packet.dts = number * 48000
         return packet
 
-    if suffix == "mkv":
-        path = remux(path, tmp_path / "joined.mkv", change=stamp)
+    return path if suffix == "h264" else remux(path, folder / f"joined.{suffix}", change=stamp)
+
+
+@pytest.mark.parametrize("suffix", ["h264", "mkv", "mp4"])
+def test_parameter_sets_that_change_in_mid_file(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(sidecar, "SMALL_BYTES", 0)
+    path = with_changing_parameter_sets(tmp_path, suffix)
+    assert len(dv.open(path)._sidecar.track.packets.headers) == 3
     assert_exact(path)
+
+
+def test_a_remote_mp4_that_hides_parameter_sets_is_refused(tmp_path):
+    path = with_changing_parameter_sets(tmp_path, "mp4")
+    with zipfile.ZipFile(box := tmp_path / "box.zip", "w") as archive:
+        archive.write(path, path.name)
+    with pytest.raises(dv.VideoError, match="joined.mp4.* changes its codec's settings"):
+        dv.analyze(f"zip://joined.mp4::file://{box}", checksum).compute()
 
 
 @pytest.mark.parametrize("suffix", ["ts", "mkv"])

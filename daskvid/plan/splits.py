@@ -34,6 +34,8 @@ _LEAST_SPLIT_SECONDS = 0.04
 _MAX_THREADS, _THREAD_GAIN = 16, 0.7
 #: With fewer GOPs than this for each worker, whole GOPs can't balance the load.
 _LEAST_GOPS_PER_WORKER = 8
+#: A plain function counts as 1 but may cost far more, and then needs equal shares of the frames.
+_MOST_GUESSED_COST = 4
 
 
 class Capacity(NamedTuple):
@@ -208,10 +210,11 @@ class SplitRule:
         for count in {most, *range(self.workers, most, self.workers)[: len(_TAPER)]}:
             ideal = total * self._shares(count)[:-1]
             exact, whole = nearest(before, ideal), free[nearest(before[free], ideal)]
-            # Each split's repeated start takes the place of some of its share.
-            fairer = nearest(before, ideal + _fair_shift(repeated[exact]))
             is_near = np.abs(before[whole] - ideal) < repeated[exact]
-            choices += [whole, np.where(is_near, whole, exact), exact, fairer]
+            choices += [whole, np.where(is_near, whole, exact), exact]
+            if self.cost > _MOST_GUESSED_COST:
+                # Each split's repeated start takes the place of some of its share.
+                choices.append(nearest(before, ideal + _fair_shift(repeated[exact])))
         return min(choices, key=lambda cuts: self._finish_time(cuts, before, decoded, repeated))
 
     def _finish_time(

@@ -1,5 +1,6 @@
 """``daskvid transform`` and ``daskvid extract``."""
 
+import csv
 from collections.abc import Sequence
 from typing import Any
 
@@ -134,10 +135,13 @@ def _read_table(path: str) -> Any:
             keep_default_na=False,
             skipinitialspace=True,
         )
-    except ValueError as error:
+    except (ValueError, csv.Error) as error:
         raise Failure(f"{path} can't be read as CSV in UTF-8: {error}") from None
-    table = table.rename(columns=lambda name: name.strip().lower()).fillna("")
-    table = table[(table.map(str.strip) != "").any(axis=1)]
+    table = table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
+    table = table[(table != "").any(axis=1)]
     if "frame" in table:
-        table["frame"] = pd.to_numeric(table["frame"].str.strip())
+        numbers = pd.to_numeric(table["frame"], errors="coerce")
+        for row, cell in table["frame"][numbers % 1 != 0].items():
+            raise Failure(f"{path} has {cell!r} for a frame number, in row {row + 2}")
+        table["frame"] = numbers.astype(int)
     return table

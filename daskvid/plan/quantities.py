@@ -48,7 +48,7 @@ def parse_time(value: Time, name: str) -> float:
 
 
 def _parse_text(text: str) -> float:
-    if re.fullmatch(NUMBER, text):
+    if re.fullmatch(rf"{NUMBER}(e[+-]?\d+)?", text):
         return float(text)
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, seconds = (float(part or 0) for part in clock.groups())

@@ -26,7 +26,7 @@ def test_redact_and_annotate_take_a_detector_or_a_result(run):
     "text",
     [
         "start,stop,label\n0.2,1,007\n2,0:03,b\n",
-        "\ufeffStart; Stop; Label\r\n0.2; 1; 007\r\n\r\n2; 0:03; b\r\n;;\r\n",
+        "\ufeffStart; Stop; Label\r\n2E-01; 1; 007 \r\n\r\n2; 0:03; b\r\n;;\r\n",
     ],
 )
 def test_clips_from_a_table(run, text):
@@ -41,3 +41,9 @@ def test_extract(run):
     assert "gone.mp4" in run("extract", "wanted.csv", "{stem}-{frame}.png", status=1).output
     names = sorted(path.name for path in Path().glob("*.*g"))
     assert names == ["005.jpg", "009.jpg", "clip-7.png"]
+
+
+def test_a_bad_frame_number_in_a_table_is_named(run):
+    Path("wanted.csv").write_text("source,frame\nclip.mp4,7\nclip.mp4,n/a\n")
+    output = run("extract", "wanted.csv", "{frame}.png", status=2).output
+    assert "wanted.csv has 'n/a' for a frame number, in row 3" in output

@@ -82,6 +82,8 @@ class Options:
             elif not isinstance(value, str | None):
                 raise ValueError(f"{name} must be text, not {value!r}.")
         for name, least in _LEAST.items():
+            if isinstance(value := getattr(self, name), str) and value.strip().isdecimal():
+                setattr(self, name, int(value))
             check_count(name, getattr(self, name), least)
         for name in ("worker_memory", "scheduler_memory"):
             setattr(self, name, _bytes(name, getattr(self, name)))

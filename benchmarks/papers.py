@@ -73,7 +73,7 @@ class Figures9And10:
 def speedup(source, analyzer, client):
     """Return how many times as fast the cluster is as one thread on the local file."""
     with client.as_current():
-        dv.analyze(source, analyzer, every="keyframe").compute()
+        dv.analyze(source, analyzer, every="keyframe", split=1).compute()
         alone, together = side_by_side(
             lambda: dv.analyze(footage_720p(), analyzer, split="file").compute(scheduler="sync"),
             lambda: dv.analyze(source, analyzer).compute(),

@@ -1,6 +1,7 @@
 """The lazy object that `analyze` and its kin return."""
 
 import copy
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, Self
@@ -49,6 +50,9 @@ class Job(DaskMethodsMixin):
         **kwargs
             For `dask.compute`.
         """
+        if "distributed" not in sys.modules and not dask.config.get("scheduler", None):
+            # There is no Client, and Dask would import all of distributed to look for one.
+            kwargs.setdefault("scheduler", dask.threaded.get)
         bar = progress_bar(self._name, disable=None if progress is None else False)
         with nullcontext() if progress is False else bar:
             return self._compute(**kwargs)

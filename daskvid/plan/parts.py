@@ -12,6 +12,8 @@ from daskvid.plan.splits import SplitRule, nearest
 
 #: A part holds whole GOPs of the output, up to about this many pixels.
 _PART_PIXELS = 250 * 1280 * 720
+#: Some scenes take far longer to encode than others, so each worker should get several parts.
+_PARTS_PER_WORKER = 8
 #: With costly filters, parts this short are worth the keyframe that each adds.
 _LEAST_FILTERED_FRAMES = 24
 #: An encoder takes this many frames to repay its start, even if they are all keyframes.
@@ -20,7 +22,7 @@ _LEAST_FRAMES = 8
 
 @dataclass(frozen=True)
 class PartRule(SplitRule):
-    """Parts of equal length, as few as keep every worker busy: each starts with a keyframe.
+    """Parts of equal length, seldom much shorter than a GOP: each starts with a keyframe.
 
     Attributes
     ----------
@@ -38,7 +40,8 @@ class PartRule(SplitRule):
         return min(self.count, max(self.workers, self._parts(frames, pixels)))
 
     def _parts(self, frames: float, pixels: int) -> int:
-        length = self.gop * max(1, _PART_PIXELS // pixels // self.gop)
+        most = min(_PART_PIXELS / pixels, frames / (self.workers * _PARTS_PER_WORKER))
+        length = self.gop * max(1, int(most // self.gop))
         parts = self.workers * math.ceil(frames / length / self.workers)
         least = max(_LEAST_FRAMES, self.gop // 2)
         if self.cost:

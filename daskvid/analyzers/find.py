@@ -62,6 +62,7 @@ class Find(Analyzer):
     """
 
     name = "match"
+    cost = 10
     axes = MappingProxyType({"corners": ("corner", "xy")})
 
     def __init__(
@@ -88,7 +89,7 @@ class Find(Analyzer):
         if device == "cuda":
             if features == "sift":
                 raise ValueError('features="sift" runs only on the CPU: drop it or device="cuda"')
-            self.batch_size = GPU_BATCH
+            self.batch_size, self.cost = GPU_BATCH, 1
             self.resources = {"GPU": 1 / tasks_per_gpu}
 
         # Targets are always described on the CPU, since the caller's machine may have no GPU.

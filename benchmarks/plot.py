@@ -56,7 +56,7 @@ def bars(axes, title, labels, ours, theirs, their_size):
         (-0.2, ours, OURS, f"daskvid, {CORES} cores"),
         (0.2, theirs, THEIRS, f"paper, {their_size}"),
     ):
-        axes.bar_label(axes.bar(places + shift, values, 0.4, color=color, label=label), fmt="%.1f")
+        axes.bar_label(axes.bar(places + shift, values, 0.4, color=color, label=label), fmt="%.2f")
     axes.set_xticks(places, labels)
     axes.set(title=title, ylabel="speedup")
     axes.margins(y=0.3)
@@ -78,7 +78,7 @@ def main(out):
     labels = [f"GOP {gop}" for gop in TABLE_2]
     bars(third, "Balanced over fixed splits (table 2)", labels, ours, theirs, "5 nodes")
     for axes in figure.axes:
-        axes.legend(loc="upper left", frameon=False)
+        axes.legend(loc="lower right" if axes is first else "upper left", frameon=False)
     figure.savefig(out, metadata={"Date": None})
 
 

@@ -1,6 +1,7 @@
 """The main job: faces in every frame of real 720p footage."""
 
 import dask
+import numpy as np
 
 import daskvid as dv
 from daskvid.cli.demo import write_demo_clip
@@ -31,12 +32,13 @@ class Faces:
 
     @unit("x")
     def track_two_workers_over_one(self):
-        def job(client):
-            with client.as_current():
-                dv.analyze(self.path).compute()
+        def job_seconds(workers):
+            # One cluster at a time, since an idle one takes a share of the cores too.
+            with local_cluster(workers):
+                dv.analyze(self.path, every="keyframe", split=1).compute()
+                return seconds(lambda: dv.analyze(self.path).compute(), rounds=1)
 
-        with local_cluster(1) as single, local_cluster(2) as pair:
-            one, two = side_by_side(lambda: job(single), lambda: job(pair), rounds=ROUNDS + 1)
+        one, two = np.min([(job_seconds(1), job_seconds(2)) for _ in range(ROUNDS)], axis=0)
         return one / two
 
     @unit("x")

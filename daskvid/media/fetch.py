@@ -3,10 +3,10 @@
 import io
 import os
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Buffer, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 
@@ -111,7 +111,9 @@ class SourceFile(io.RawIOBase):
         self.source = source
         self.position = 0
         self.read_ahead = read_ahead
-        self._run_start = self._run_stop = self._requested = 0
+        self._run_start = self._run_stop = 0
+        #: What has been fetched ahead. Other readers could push it out of the shared blocks.
+        self._ahead: deque[tuple[range, Callable[[], bytes]]] = deque()
         self._local: io.FileIO | None = None
         if source.is_local:
             self._local = Path(source.path).open("rb", buffering=0)  # noqa: SIM115
@@ -134,23 +136,34 @@ class SourceFile(io.RawIOBase):
             self._local.seek(self.position)
             count = self._local.readinto(view)
         else:
-            pending = request(self.source, self.position, self.position + len(view))
-            if self.read_ahead:
-                self._fetch_ahead(self.position + len(view))
-            view[:] = pending()
-            count = len(view)
+            data = self._read_remote(len(view))
+            view[: (count := len(data))] = data
         self.position += count
         return count
 
-    def _fetch_ahead(self, stop: int) -> None:
-        if self.position != self._run_stop:
-            self._run_start = self._requested = self.position
-        self._run_stop = stop
-        window = min(self.position - self._run_start, CHUNK_BYTES)
-        if window and self._requested < stop + window:
-            start = max(self._requested, stop)
-            self._requested = start + window
-            request(self.source, start, self._requested)
+    def _read_remote(self, size: int) -> bytes | memoryview:
+        """Return up to `size` bytes."""
+        ahead, start = self._ahead, self.position
+        if not self.read_ahead:
+            return read(self.source, start, start + size)
+        if start != self._run_stop:
+            self._run_start = start
+            ahead.clear()
+        while ahead and start not in ahead[0][0]:
+            ahead.popleft()
+        if not ahead:
+            self._request_ahead(start, size)
+        window = min(start - self._run_start, CHUNK_BYTES)
+        if window and ahead[-1][0].stop < start + size + window:
+            self._request_ahead(ahead[-1][0].stop, window)
+        held, pending = ahead[0]
+        data = memoryview(pending())[start - held.start :][:size]
+        self._run_stop = start + len(data)
+        return data
+
+    def _request_ahead(self, start: int, size: int) -> None:
+        pending = cache(request(self.source, start, start + size))
+        self._ahead.append((range(start, start + size), pending))
 
     def close(self) -> None:
         if self._local:

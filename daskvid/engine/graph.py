@@ -84,7 +84,9 @@ class Graph:
         # A partition for each descriptor, never inlined: that would pile tasks beside the sidecar.
         self.bag_name = f"splits-{self.token}"
         partitions = (DataNode((self.bag_name, i), [d]) for i, d in enumerate(self.splits))
-        self.add(self.bag_name, partitions)
+        # A scheduler hands these out as workers come free, so their order is that of the splits.
+        self._order: dict[str, Any] = {} if reading.is_archive else {"priority": _priority}
+        self.add(self.bag_name, partitions, **self._order)
 
     def _one_file(
         self, source: Source, rule: SplitRule, selections: Mapping[str, Selection]
@@ -197,9 +199,7 @@ class Graph:
         if self._is_placed and (hosts := place(self._fs, self._reads)):
             preferred = {task.key: [host] for task, host in zip(tasks, hosts, strict=True)}
             annotations = {"workers": preferred.get, "allow_other_workers": True}
-        if not self.reading.is_archive:
-            annotations["priority"] = _priority
-        return self.add(self.name, tasks, **annotations)
+        return self.add(self.name, tasks, **annotations, **self._order)
 
     def build(self) -> HighLevelGraph:
         return HighLevelGraph(dict(self.layers), dict(self.dependencies))

@@ -14,7 +14,10 @@ from daskvid.media.source import Source
 from daskvid.media.stub import Stub
 
 #: With no parser, the demuxer takes all that it says of a packet from the tables.
-OPTIONS = {"fflags": "+noparse"}
+#: A large buffer makes for few calls to skip the media data.
+OPTIONS = {"fflags": "+noparse", "buffer_size": 256 * 1024}
+#: The most that one read takes of the media data, while FFmpeg looks at the first packets.
+_MEDIA_READ_BYTES = 32 * 1024
 
 _PEEK_BYTES = 4096
 _PEEKED_FIRST_PACKETS = 16
@@ -48,7 +51,7 @@ class HollowFile(fetch.SourceFile):
             return len(view)
         if not in_media and not self.source.is_local:  # Tables are read through, so ask at once.
             fetch.request(self.source, position, min(stop, position + 4 * fetch.CHUNK_BYTES))
-        return super().readinto(view)
+        return super().readinto(view[:_MEDIA_READ_BYTES] if in_media else view)
 
     def _walk_to_media(self) -> None:
         """Walk the top-level boxes to the end of the next media data."""

@@ -104,8 +104,8 @@ class PacketLog:
             if headers := bitstream.headers(data):
                 self.add_headers(len(self), headers)
             self._previous = data
-        self.values.extend(
-            (
+        self.values.fromlist(
+            [
                 MISSING if pos is None else pos + shift,
                 size,
                 MISSING if pts is None else pts,
@@ -113,7 +113,7 @@ class PacketLog:
                 packet.duration or 0,
                 flags,
                 crc,
-            )
+            ]
         )
 
     def add_headers(self, packet: int, headers: bytes) -> None:

@@ -1,6 +1,5 @@
 """Index a stream by reading all of its packets, in parallel byte ranges where the format allows."""
 
-import os
 from collections.abc import Buffer
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,7 +17,7 @@ from daskvid.media.reader import demux
 from daskvid.media.source import Source
 from daskvid.media.stub import Stub
 
-#: A file is scanned in ranges of at least this size.
+#: A remote file is scanned in ranges of at least this size.
 RANGE_BYTES = 64 * 1024**2
 _REMOTE_RANGES = 8
 #: Each range reads this many packets past its end. A demuxer that starts in mid-file needs up to
@@ -31,10 +30,8 @@ _MKV_MAX_OVERHEAD_BYTES = 256
 
 def scan(source: Source, stream: Any, stub: Stub) -> Packets:
     """Return the packets of `stream`, whose container has just been opened."""
-    ranges = min(
-        source.size // RANGE_BYTES,
-        (os.process_cpu_count() or 1) if source.is_local else _REMOTE_RANGES,
-    )
+    # Only waiting for a network gains from threads: demuxing holds the GIL for most of its time.
+    ranges = 1 if source.is_local else min(source.size // RANGE_BYTES, _REMOTE_RANGES)
     log = None
     if ranges > 1 and stub.format in ("mpegts", "matroska"):
         log = _scan_in_ranges(source, stub, ranges)

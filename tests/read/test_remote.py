@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import daskvid as dv
-from daskvid.media import fetch, retry
+from daskvid.media import fetch, retry, scan
 from tests.clips import checksum, remux, sequential, write_clip
 from tests.servers import serve
 
@@ -42,9 +42,19 @@ def test_http(server, tmp_path, noisy, suffix):
 @pytest.mark.parametrize("kept_bytes", [fetch.KEPT_BYTES, 256 * 1024])
 def test_a_whole_mp4_is_fetched_once(server, tmp_path, noisy, monkeypatch, kept_bytes):
     monkeypatch.setattr(fetch, "KEPT_BYTES", kept_bytes)
-    path = repeat(noisy, tmp_path / "a.mp4", 4)
+    path = repeat(noisy, tmp_path / "a.mp4", 12)
     dv.analyze(f"{server.url}/a.mp4", checksum).compute()
     assert sum(server.sent) <= 1.1 * path.stat().st_size
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "ts"])
+def test_a_scan_in_ranges_fetches_a_file_once(server, tmp_path, noisy, monkeypatch, suffix):
+    monkeypatch.setattr(fetch, "KEPT_BYTES", 64 * 1024)
+    monkeypatch.setattr(fetch, "CHUNK_BYTES", 256 * 1024)
+    monkeypatch.setattr(scan, "RANGE_BYTES", 12 * 1024**2)
+    path = remux(repeat(noisy, tmp_path / "a.mp4", 30), tmp_path / f"a.{suffix}")
+    assert len(dv.open(f"{server.url}/a.{suffix}")) == 30 * 250
+    assert sum(server.sent) <= 1.25 * path.stat().st_size
 
 
 def repeat(source, path, times):

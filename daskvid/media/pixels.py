@@ -134,5 +134,6 @@ def _gray_from_luma(frame: av.VideoFrame, bits: int, width: int, height: int) ->
         stretch = 255 / (_VIDEO_WHITE - _VIDEO_BLACK)
         gain, offset = stretch / 2 ** (bits - 8), -_VIDEO_BLACK * stretch
     if bits == 8:  # These two are the quickest that OpenCV and NumPy have for bytes.
-        return cv2.transform(luma, np.array([[gain, offset]])) if offset else luma.copy()
+        gray: Any = cv2.transform(luma, np.array([[gain, offset]])) if offset else luma.copy()
+        return gray
     return cv2.addWeighted(luma, gain, luma, 0, offset, dtype=cv2.CV_8U)

@@ -110,7 +110,8 @@ class PacketReader:
     def _check_headers(self, keyframe: bytes) -> None:
         """Refuse parameter sets that the index lacks: a later split would decode without them."""
         stub, index = self.track.stub, self.track.packets
-        known = stub.extradata + b"".join(entry[-1] for entry in (*index.headers, *index.side_data))
+        known = stub.extradata + b"".join(data for _, data in index.headers)
+        known += b"".join(data for _, _, data in index.side_data)
         if stub.bitstream().has_new_parameter_sets(keyframe, known):
             raise VideoError(
                 f"{self.track.source.name} changes its codec's settings in mid-file, which its "

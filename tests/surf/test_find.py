@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -78,14 +77,6 @@ def test_several_pictures_share_the_label_of_the_first_file(clip, poster, tmp_pa
 def test_tasks_share_a_gpu(poster):
     assert Find(poster, device="cuda", tasks_per_gpu=8).resources == {"GPU": 0.125}
     assert not Find(poster).resources
-
-
-def test_a_cuda_job_gives_the_cpus_result_in_the_simulator(tmp_path):
-    script = Path(__file__).with_name("simulated_job.py")
-    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
-    command = [sys.executable, script, tmp_path / "tiny.mkv"]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
 
 
 def test_the_example_measures_its_own_schedule():

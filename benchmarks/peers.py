@@ -46,10 +46,10 @@ def in_new_process(script, *arguments):
     return float(subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)]))
 
 
-def local_cluster(workers):
+def local_cluster(workers, **options):
     from distributed import Client
 
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     return Client(n_workers=workers, threads_per_worker=1, **options)
 
 

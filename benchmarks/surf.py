@@ -8,13 +8,13 @@ from typing import Any
 
 import cv2
 import numpy as np
-from distributed import Client
 
 import daskvid as dv
 from daskvid.vision.matching import Gallery
 from daskvid.vision.surf import check, cpu
 from daskvid.vision.surf.options import Options
 
+from . import cores
 from .clips import footage_720p, gray_frames
 from .peers import ROUNDS, unit
 
@@ -140,13 +140,14 @@ class Gpu:
     @unit("frames a second")
     def track_find_job(self, workers: int) -> float:
         """The whole job, with each decode worker a thread of one process."""
+        return self._job_rate("threads", workers)
+
+    @unit("frames a second")
+    def track_find_job_on_processes(self, workers: int) -> float:
+        return self._job_rate("processes", workers)
+
+    def _job_rate(self, kind: str, workers: int) -> float:
         from daskvid.vision.surf.gpu import cuda
 
-        find, gpus = dv.Find(self.target, device="cuda", tasks_per_gpu=workers), len(cuda.gpus)
-        with Client(
-            n_workers=1,
-            threads_per_worker=workers * gpus,
-            resources={"GPU": gpus},
-            dashboard_address=None,
-        ):
-            return job_rate(find)
+        find, total = dv.Find(self.target, device="cuda"), workers * len(cuda.gpus)
+        return cores.job_rate(find, kind, total, 2 * total, resources={"GPU": 1})

@@ -1,7 +1,6 @@
-"""How kernels are compiled."""
+"""How every CPU kernel is compiled."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
@@ -15,11 +14,9 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return lambda function: kernel(function, **options)
-    return cached(numba.njit(nogil=True, error_model="numpy", **options)(function))
-
-
-def cached(compiled: Any) -> Any:
-    """Keep a CPU or GPU kernel's machine code on disk, if any cache folder is writable."""
-    with suppress(RuntimeError):
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    try:
         compiled.enable_caching()
+    except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
+        return compiled
     return compiled

@@ -9,7 +9,7 @@ import numpy as np
 from daskvid.vision.homography import copies, hull_area
 from daskvid.vision.matching import NO_MATCH, Gallery
 from daskvid.vision.pictures import OPAQUE, Picture, gray_and_alpha
-from daskvid.vision.points import Floats, Gray, Ints, X, Y, strongest_first
+from daskvid.vision.points import Floats, Gray, Ints, X, Y
 
 type Extractor = Callable[[Gray], tuple[Floats, Floats]]
 
@@ -76,8 +76,7 @@ class Search:
         """Return the sightings, best first, given a frame's points and their gallery matches."""
         sightings = []
         for view, partners in zip(self.views, matches.T, strict=True):
-            matched = np.flatnonzero(partners != NO_MATCH)
-            matched = matched[strongest_first(points[matched])]  # A GPU's points are in any order.
+            matched = partners != NO_MATCH
             source, found = self.gallery.points[partners[matched]], points[matched]
             for corners, count in copies(source, found, view.outline, view.span, self.min_matches):
                 sightings.append(Sighting(view.label, corners + PIXEL_CENTRE, count))

@@ -17,6 +17,6 @@ assert max(len(points) for points, _ in expected[:5]) > 2
 gpu.PIXELS_PER_POINT = 48 * 50 // 2
 
 results = gpu.GpuSurf(options, chunk=2)(frames)
-for ours, (points, descriptors) in zip(expected, map(gpu.in_order, results), strict=True):
-    np.testing.assert_allclose(points, ours[0], rtol=1e-4)
-    np.testing.assert_allclose(descriptors, ours[1], atol=1e-4)
+for ours, theirs in zip(expected, results, strict=True):
+    np.testing.assert_allclose(theirs[0], ours[0], rtol=1e-4)
+    np.testing.assert_allclose(theirs[1], ours[1], atol=1e-4)

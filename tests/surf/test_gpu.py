@@ -18,11 +18,11 @@ JOB = Path(__file__).with_name("job_on_both.py")
 SIGNATURES = {
     "sum_rows": "uint8[:,:,::1], int32[:,:,::1]",
     "sum_columns": "int32[:,:,::1],",
-    "find_peaks": "int32[:,:,::1], int64, float64, int32[:,:,::1], int32[:,::1]",
-    "refine_peaks": "int32[:,:,::1], int32[:,:,::1], float32[:,:,::1], int32[:,::1]",
-    "orient": "int32[:,:,::1], float32[:,:,::1], int32[:,::1]",
-    "describe": "int32[:,:,::1], float32[:,:,::1], int32[:,::1], float32[:,:,::1]",
-    "match": "float32[:,:,::1], int32[:,::1], float32[:,:,::1], float32[:,::1], int32[:,::1], "
+    "respond": "int32[:,:,::1], int64, float32[:,:,::1]",
+    "suppress": "int32[:,:,::1], int64, float32[:,:,::1], float64, float32[:,:,::1], int32[::1]",
+    "orient": "int32[:,:,::1], float32[:,:,::1], int32[::1]",
+    "describe": "int32[:,:,::1], float32[:,:,::1], int32[::1], float32[:,:,::1]",
+    "match": "float32[:,:,::1], int32[::1], float32[:,:,::1], float32[:,::1], int32[:,::1], "
     "int32[:,:,::1]",
 }
 

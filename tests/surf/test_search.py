@@ -98,16 +98,6 @@ def test_results_are_the_same_every_time(poster, clutter, paste):
     np.testing.assert_equal(first, second)
 
 
-def test_the_order_of_a_frames_points_does_not_matter(poster, clutter, paste):
-    paste(clutter, poster, (400, 300), turn=33, zoom=0.7)
-    search = Search({"poster": [poster]}, SURF, 8)
-    points, descriptors = SURF(clutter)
-    matches = search.gallery.match(points, descriptors)
-    order = np.random.default_rng(0).permutation(len(points))
-    [sighting] = search.locate(points[order], matches[order])
-    np.testing.assert_equal([sighting], search.locate(points, matches))
-
-
 @pytest.mark.parametrize(("ink", "ground"), [(255, 30), (0, 220)])
 def test_finds_a_transparent_png_whose_shape_is_all_in_its_alpha(tmp_path, paste, ink, ground):
     alpha = np.zeros((110, 300), np.uint8)

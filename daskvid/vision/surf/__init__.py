@@ -54,9 +54,9 @@ def surf(
     options = Options(threshold, upright, extended, device)
     gray = as_gray(image)
     if device == "cuda":
-        from daskvid.vision.surf import gpu
+        from daskvid.vision.surf.gpu import GpuSurf
 
-        points, descriptors = gpu.features(gray, options)
+        [(points, descriptors)] = GpuSurf(options, chunk=1)([gray])
     else:
         points, descriptors = cpu.features(gray, options)
     return as_keypoints(points), descriptors

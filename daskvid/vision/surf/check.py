@@ -43,10 +43,10 @@ def blobs(height: int, width: int, seed: int = 0) -> Gray:
 
 def agreement(frames: Sequence[Gray], options: Options, gallery: Gallery) -> dict[str, float]:
     """Return the share of points, descriptors and matches that agree, on the worst frame."""
-    from daskvid.vision.surf.gpu import GpuSurf, in_order
+    from daskvid.vision.surf.gpu import GpuSurf
 
     shares = []
-    described, matched = (map(in_order, GpuSurf(options, to)(frames)) for to in (None, gallery))
+    described, matched = GpuSurf(options)(frames), GpuSurf(options, gallery)(frames)
     for frame, (points, descriptors), (_, matches) in zip(frames, described, matched, strict=True):
         cpu_points, cpu_descriptors = cpu.features(frame, options)
         on_cpu, on_gpu = _same_points(cpu_points, points)
@@ -69,7 +69,7 @@ def stage_milliseconds(gpu: "GpuSurf", frames: Sequence[Gray]) -> dict[str, floa
     """Return each stage's median time for one frame, by CUDA events around a chunk's launches."""
     from daskvid.vision.surf.gpu_kernels import cuda
 
-    chunk = frames[: gpu.chunk_size(frames[0].shape)]
+    chunk = frames[: gpu.chunk]
     gpu(chunk)  # Compiles the kernels, and leaves a slot with room for these frames' points.
     with gpu.device:
         slot = gpu.slot(chunk[0].shape)

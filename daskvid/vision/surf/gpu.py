@@ -1,6 +1,5 @@
 """SURF on a GPU: chunks of frames, with one chunk's transfers behind another's kernels."""
 
-import functools
 import itertools
 import math
 import os
@@ -17,40 +16,21 @@ from daskvid.vision.points import COLUMNS, Floats, Gray, strongest_first
 from daskvid.vision.surf import gpu_kernels as kernels
 from daskvid.vision.surf.descriptor import descriptor_length
 from daskvid.vision.surf.detector import MARGIN, octave_shapes
-from daskvid.vision.surf.gpu_kernels import POINTS, TILE, WARP, WARPS, cuda
+from daskvid.vision.surf.gpu_kernels import TILE, cuda
 from daskvid.vision.surf.options import Options
 
 # A frame's points, with their descriptors or, given a gallery, their matches.
 type Result = tuple[Floats, NDArray[Any]]
 
-CHUNK = 8  # The most frames in one launch.
-CHUNK_PIXELS = CHUNK * 1280 * 720  # Larger frames go in smaller chunks, to bound the buffers.
+CHUNK = 8  # Frames in one launch.
 IN_FLIGHT = 2  # Chunks under way at once, each on its own stream.
-PIXELS_PER_POINT = 128  # Sizes the first list of points. A chunk with more is run again.
-TILE_BLOCK, ROW_BLOCK, POINT_BLOCK = (WARP, WARPS), (WARP, 1), (2 * WARP, 1)
+PIXELS_PER_POINT = 256  # Sizes the first list of points. A chunk with more is run again.
+CELL_BLOCK, LINE_BLOCK, POINT_BLOCK = (32, 8), (64, 1), (64, 1)
 
 # Threads take the host's GPUs in turn, and processes start their turns at different ones.
 _turns = itertools.count(os.getpid())
 # The CUDA library reports its driver as started while another thread is still starting it.
 _starting = threading.Lock()
-
-
-def features(gray: Gray, options: Options) -> tuple[Floats, Floats]:
-    """Return the points of a grey image, strongest first, and their descriptors."""
-    return in_order(*_kept(options, threading.get_ident())([gray]))
-
-
-def in_order(result: Result) -> Result:
-    """Put the strongest points first. That takes longer than finding them, so jobs skip it."""
-    points, output = result
-    order = strongest_first(points)
-    return points[order], output[order]
-
-
-@functools.lru_cache(maxsize=16)
-def _kept(options: Options, thread: int) -> "GpuSurf":
-    """Keep a thread's buffers between images, as allocating takes longer than the work."""
-    return GpuSurf(options, chunk=1)
 
 
 def _next_gpu() -> Any:
@@ -73,7 +53,7 @@ class GpuSurf:
     gallery : Gallery, optional
         Match to this on the GPU, and bring back matches instead of descriptors.
     chunk : int
-        The most frames that go to the GPU together.
+        How many frames go to the GPU together.
     """
 
     def __init__(
@@ -88,7 +68,7 @@ class GpuSurf:
                 self.gallery = cuda.to_device(gallery.columns), cuda.to_device(gallery.bounds)
 
     def __call__(self, images: Sequence[Gray]) -> list[Result]:
-        """Return the result for each image, with its points in no fixed order."""
+        """Return the result for each image, with its points strongest first."""
         results: list[Result] = []
         busy: deque[Slot] = deque()
         with self.device:
@@ -107,15 +87,12 @@ class GpuSurf:
             if slot.shape == shape and slot.capacity >= capacity:
                 return slot
         capacity = max(capacity, math.prod(shape) // PIXELS_PER_POINT)
-        return Slot(self.options, self.gallery, self.chunk_size(shape), shape, capacity)
-
-    def chunk_size(self, shape: tuple[int, ...]) -> int:
-        """Return how many frames of `shape` go to the GPU together."""
-        return min(self.chunk, math.ceil(CHUNK_PIXELS / math.prod(shape)))
+        return Slot(self.options, self.gallery, self.chunk, shape, capacity)
 
     def _chunks(self, images: Sequence[Gray]) -> Iterator[Sequence[Gray]]:
-        for shape, same_shape in itertools.groupby(images, key=np.shape):
-            yield from itertools.batched(same_shape, self.chunk_size(shape))
+        for _, same_shape in itertools.groupby(images, key=np.shape):
+            run = list(same_shape)
+            yield from (run[at : at + self.chunk] for at in range(0, len(run), self.chunk))
 
     def _finish(self, slot: "Slot") -> list[Result]:
         if (most := slot.wait()) > slot.capacity:
@@ -149,11 +126,10 @@ class Slot:
         self.stream = cuda.stream()
         self.images = Mirrored((chunk, height, width), np.uint8)
         self.sums = cuda.device_array((chunk, height + 1, width + 1), np.int32)
-        self.octaves = octave_shapes(*shape)
-        # No two neighbouring cells are both peaks, and the margins have none.
-        most_peaks = sum(rows * columns // 4 for rows, columns in self.octaves)
-        self.peaks = cuda.device_array((chunk, max(most_peaks, 1), 3), np.int32)
-        self.counts = Mirrored((2, chunk), np.int32)
+        self.responses = [
+            cuda.device_array((chunk, *cells), np.float32) for cells in octave_shapes(*shape)
+        ]
+        self.counts = Mirrored((chunk,), np.int32)
         self.points = Mirrored((chunk, capacity, COLUMNS), np.float32)
         described = (chunk, capacity, descriptor_length(options.extended))
         if gallery is None:
@@ -181,8 +157,8 @@ class Slot:
         return {
             "upload": self._upload,
             "integral image": self._integrate,
-            "Hessian peaks": self._find_peaks,
-            "refinement": self._refine,
+            "Hessian": self._respond,
+            "suppression": self._suppress,
             **({} if self.options.upright else {"orientation": self._orient}),
             "descriptors": self._describe,
             **({} if self.gallery is None else {"matching": self._match}),
@@ -192,20 +168,25 @@ class Slot:
     def wait(self) -> int:
         """Wait for the queued work, and return the most points that any frame has."""
         self.stream.synchronize()
-        return int(self.counts.host[POINTS].max())
+        return int(self.counts.host.max())
 
     def results(self) -> list[Result]:
         """Copy each frame's result out of pinned memory."""
-        points, output = np.asarray(self.points.host), np.asarray(self.output.host)
-        return [
-            (points[frame, :count].copy(), output[frame, :count].copy())
-            for frame, count in enumerate(self.counts.host[POINTS, : len(self.frames)])
-        ]
+        results = []
+        for frame, count in enumerate(self.counts.host[: len(self.frames)]):
+            points, output = np.asarray(self.points.host[frame]), self.output.host[frame]
+            order = strongest_first(points[:count])
+            results.append((points[order], np.asarray(output)[order]))
+        return results
 
     def _over(self, kernel: Any, block: tuple[int, int], across: int, down: int = 1) -> Any:
         """Configure `kernel` for at least `across` by `down` threads for each frame."""
         grid = math.ceil(across / block[0]), math.ceil(down / block[1]), len(self.frames)
         return kernel[grid, block, self.stream]
+
+    def _over_cells(self, kernel: Any, rows: int, columns: int) -> Any:
+        border = 2 * (MARGIN - 1)
+        return self._over(kernel, CELL_BLOCK, columns - border, rows - border)
 
     def _over_points(self, kernel: Any) -> Any:
         return self._over(kernel, POINT_BLOCK, self.capacity * POINT_BLOCK[0])
@@ -216,20 +197,19 @@ class Slot:
 
     def _integrate(self) -> None:
         height, width = self.shape
-        self._over(kernels.sum_rows, ROW_BLOCK, WARP, height)(self.images.device, self.sums)
-        self._over(kernels.sum_columns, TILE_BLOCK, width + 1)(self.sums)
+        self._over(kernels.sum_rows, (TILE, 1), height)(self.images.device, self.sums)
+        self._over(kernels.sum_columns, LINE_BLOCK, width + 1)(self.sums)
 
-    def _find_peaks(self) -> None:
-        for octave, cells in enumerate(self.octaves):
-            down, across = (math.ceil((side - 2 * MARGIN) / TILE) for side in cells)
-            self._over(kernels.find_peaks, TILE_BLOCK, across * WARP, down * WARPS)(
-                self.sums, octave, float(self.options.threshold), self.peaks, self.counts.device
+    def _respond(self) -> None:
+        for octave, responses in enumerate(self.responses):
+            self._over_cells(kernels.respond, *responses.shape[1:])(self.sums, octave, responses)
+
+    def _suppress(self) -> None:
+        threshold = float(self.options.threshold)
+        for octave, responses in enumerate(self.responses):
+            self._over_cells(kernels.suppress, *responses.shape[1:])(
+                self.sums, octave, responses, threshold, self.points.device, self.counts.device
             )
-
-    def _refine(self) -> None:
-        self._over(kernels.refine_peaks, POINT_BLOCK, self.capacity)(
-            self.sums, self.peaks, self.points.device, self.counts.device
-        )
 
     def _orient(self) -> None:
         self._over_points(kernels.orient)(self.sums, self.points.device, self.counts.device)
@@ -242,7 +222,7 @@ class Slot:
     def _match(self) -> None:
         assert self.gallery is not None
         matches = self.output.device
-        self._over(kernels.match, POINT_BLOCK, self.capacity, matches.shape[2])(
+        self._over(kernels.match, LINE_BLOCK, self.capacity, matches.shape[2])(
             self.points.device, self.counts.device, self.descriptors, *self.gallery, matches
         )
 

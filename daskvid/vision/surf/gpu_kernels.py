@@ -1,17 +1,15 @@
 """SURF's CUDA kernels: how the mathematics shared with the CPU is spread over threads.
 
-Arrays hold a chunk of frames, and the z axis of every grid is the frame.
+The first axis of every array is the frame in a chunk, and so is the z axis of every grid.
 """
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 
 from daskvid.extras import needs_extra
-from daskvid.vision.jit import cached
 from daskvid.vision.matching import (
     NO_MATCH,
     OPPOSITE,
@@ -31,7 +29,6 @@ from daskvid.vision.surf.descriptor import (
     SECTORS,
     VOTES,
     WAVELETS,
-    descriptor_length,
     dominant_angle,
     normalise,
     pool_columns,
@@ -44,7 +41,6 @@ from daskvid.vision.surf.detector import (
     FINE_LOBE,
     MARGIN,
     ZERO,
-    corner,
     gain,
     hessian,
     is_peak,
@@ -66,113 +62,92 @@ else:
     # Small octaves and a split's last frames make small grids, and other streams fill the GPU.
     warnings.filterwarnings("ignore", ".*Grid size .* low occupancy", module="numba_cuda_mlir")
 
-WARP, WARPS = 32, 8  # The shape of a block that works on pixels or cells.
-TILE = WARP - 2  # The cells on a side that a block tests for peaks. It needs their neighbours too.
-REACH = 3 * COARSE_LOBE // 2
-WINDOW = WARP + 2 * REACH + 1  # The side of the part of the integral image that a block needs.
-PEAKS, POINTS = range(2)  # The rows of `counts`.
+TILE = 32
+TILE_PITCH = TILE + 1  # An odd pitch puts each column of a tile in every bank of shared memory.
 GRID_ROW, GRID_SAMPLES = GRID * MAX_CHANNELS, WAVELETS * MAX_CHANNELS
-PLAIN_LENGTH = descriptor_length(extended=False)
 
 
-def kernel(function: Callable[..., None]) -> Any:
-    """Compile `function` at its first launch. That takes seconds, so the result is cached."""
-    return cuda.jit(function) if SIMULATED else cached(cuda.jit(function))
-
-
-@cuda.jit(device=True)
-def _accumulate(line: Any, sums: Ints, totals: Ints, lane: int) -> None:
-    """Put the running total of `line` in `sums`. Each of `len(totals)` lanes does a stretch."""
-    stretch = (len(line) + len(totals) - 1) // len(totals)
-    start, stop = lane * stretch, min((lane + 1) * stretch, len(line))
-    total = np.int32(0)
-    for at in range(start, stop):
-        total = np.int32(total + np.int32(line[at]))
-    totals[lane] = total
-    cuda.syncthreads()
-    total = np.int32(0)
-    for earlier in range(lane):
-        total = np.int32(total + totals[earlier])
-    for at in range(start, stop):
-        total = np.int32(total + np.int32(line[at]))
-        sums[at] = total
-
-
-@kernel
+@cuda.jit
 def sum_rows(images: Gray, sums: Ints) -> None:
-    """Start the integral image, a warp to a row."""
-    totals = cuda.shared.array(WARP, np.int32)
-    lane, y, frame = cuda.grid(3)
-    sums[frame, y + 1, 0] = 0
-    _accumulate(images[frame, y], sums[frame, y + 1, 1:], totals, lane)
+    """Sum along rows. A warp takes `TILE` rows, through shared memory so that access coalesces."""
+    tile = cuda.shared.array((TILE, TILE_PITCH), np.int32)
+    frame, lane, top = cuda.blockIdx.z, cuda.threadIdx.x, cuda.blockIdx.x * TILE
+    rows, width = min(TILE, images.shape[1] - top), images.shape[2]
+    total = np.int32(0)
+    for left in range(0, width, TILE):
+        x = left + lane
+        if x < width:
+            for row in range(rows):
+                tile[row, lane] = np.int32(images[frame, top + row, x])
+        cuda.syncthreads()
+        if lane < rows:
+            for column in range(min(TILE, width - left)):
+                total = np.int32(total + tile[lane, column])
+                tile[lane, column] = total
+        cuda.syncthreads()
+        if x < width:
+            for row in range(rows):
+                sums[frame, top + row + 1, x + 1] = tile[row, lane]
 
 
-@kernel
+@cuda.jit
 def sum_columns(sums: Ints) -> None:
-    """Finish the integral image, a block to a warp's width of columns."""
-    totals = cuda.shared.array((WARP, WARPS), np.int32)
-    x, lane, frame = cuda.grid(3)
-    # A thread past the last column still has to reach the barrier, so it takes an empty one.
-    rows = sums.shape[1] if x < sums.shape[2] else 1
-    x = min(x, sums.shape[2] - 1)
-    sums[frame, 0, x] = 0
-    column = sums[frame, 1:rows, x]
-    _accumulate(column, column, totals[cuda.threadIdx.x], lane)
+    """Finish the integral image, a thread to a column, and zero its first row and column."""
+    x, _, frame = cuda.grid(3)
+    if x < sums.shape[2]:
+        total = np.int32(0)
+        for y in range(sums.shape[1]):
+            if x > 0 and y > 0:
+                total = np.int32(total + sums[frame, y, x])
+            sums[frame, y, x] = total
 
 
-@kernel
-def find_peaks(sums: Ints, octave: int, threshold: float, peaks: Ints, counts: Ints) -> None:
-    """Append the octave, x and y of each peak of the middle layers to `peaks`, a tile a block."""
-    window = cuda.shared.array((WINDOW, WINDOW), np.int32)
-    responses = cuda.shared.array((WARP, WARP), np.float32)
-    frame, column = cuda.blockIdx.z, cuda.threadIdx.x
-    left, top = cuda.blockIdx.x * TILE + MARGIN - 1, cuda.blockIdx.y * TILE + MARGIN - 1
-    height, width = (sums.shape[1] - 1) >> octave, (sums.shape[2] - 1) >> octave
-    for row in range(cuda.threadIdx.y, WINDOW, WARPS):
-        y = min(top - REACH + row, height) << octave
-        for at in range(column, WINDOW, WARP):
-            window[row, at] = corner(sums[frame], min(left - REACH + at, width) << octave, y)
-    cuda.syncthreads()
-    x, right, rows = left + column, width - MARGIN, min(height - MARGIN - top + 1, WARP)
-    for row in range(cuda.threadIdx.y, rows, WARPS):
-        fine = hessian(window, 1, REACH + column, REACH + row, FINE_LOBE)
-        coarse = hessian(window, 1, REACH + column, REACH + row, COARSE_LOBE)
-        responses[row, column] = max(fine, coarse)
-    cuda.syncthreads()
-    if 0 < column <= TILE and x < right:
-        floor = np.float32(threshold) * gain(octave)
-        for row in range(cuda.threadIdx.y + 1, rows - 1, WARPS):
-            if is_peak(responses, row - 1, row, row + 1, column, floor):
-                peak = peaks[frame, cuda.atomic.add(counts[PEAKS], frame, 1)]
-                peak[0], peak[1], peak[2] = octave, x, top + row
+@cuda.jit
+def respond(sums: Ints, octave: int, responses: Floats) -> None:
+    """Store the larger of the two middle layers, a thread to a cell."""
+    across, down, frame = cuda.grid(3)
+    rows, columns = responses.shape[1], responses.shape[2]
+    x, y = across + MARGIN - 1, down + MARGIN - 1
+    if x <= columns - MARGIN and y <= rows - MARGIN:
+        fine = hessian(sums[frame], 1 << octave, x, y, FINE_LOBE)
+        coarse = hessian(sums[frame], 1 << octave, x, y, COARSE_LOBE)
+        responses[frame, y, x] = max(fine, coarse)
 
 
-@kernel
-def refine_peaks(sums: Ints, peaks: Ints, points: Floats, counts: Ints) -> None:
-    """Append each refined peak to `points`. `counts` includes those that do not fit.
-
-    Peaks are sparse, so refining each where it is found would leave most of its warp idle.
-    """
+@cuda.jit
+def suppress(
+    sums: Ints,
+    octave: int,
+    responses: Floats,
+    threshold: float,
+    points: Floats,
+    counts: Ints,
+) -> None:
+    """Append each refined peak to `points`. `counts` includes those that do not fit."""
     cube = cuda.local.array((3, 3, 3), np.float32)
     point = cuda.local.array(COLUMNS, np.float32)
-    first, _, frame = cuda.grid(3)
-    for at in range(first, counts[PEAKS, frame], cuda.gridDim.x * cuda.blockDim.x):
-        octave, x, y = peaks[frame, at, 0], peaks[frame, at, 1], peaks[frame, at, 2]
-        if refine(sums[frame], 1 << octave, octave, x, y, cube, point):
-            index = cuda.atomic.add(counts[POINTS], frame, 1)
-            if index < points.shape[1]:
-                for column in range(COLUMNS):
-                    points[frame, index, column] = point[column]
+    across, down, frame = cuda.grid(3)
+    rows, columns = responses.shape[1], responses.shape[2]
+    x, y = across + MARGIN, down + MARGIN
+    if x >= columns - MARGIN or y >= rows - MARGIN:
+        return
+    if not is_peak(responses[frame], y - 1, y, y + 1, x, np.float32(threshold) * gain(octave)):
+        return
+    if refine(sums[frame], 1 << octave, octave, x, y, cube, point):
+        index = cuda.atomic.add(counts, frame, 1)
+        if index < points.shape[1]:
+            for column in range(COLUMNS):
+                points[frame, index, column] = point[column]
 
 
-@kernel
+@cuda.jit
 def orient(sums: Ints, points: Floats, counts: Ints) -> None:
     """Set each point's angle, a block to a point."""
     wavelets = cuda.shared.array((2, VOTES), np.int32)
     votes = cuda.shared.array((3, VOTES), np.float32)
     sectors = cuda.shared.array((SECTORS, 2), np.float32)
     frame, index = cuda.blockIdx.z, cuda.blockIdx.x
-    if index >= counts[POINTS, frame]:
+    if index >= counts[frame]:
         return
     lane, lanes = cuda.threadIdx.x, cuda.blockDim.x
     sample_disc(sums[frame], points[frame, index], wavelets, votes, lane, lanes)
@@ -181,7 +156,7 @@ def orient(sums: Ints, points: Floats, counts: Ints) -> None:
         points[frame, index, ANGLE] = dominant_angle(votes, sectors)
 
 
-@kernel
+@cuda.jit
 def describe(sums: Ints, points: Floats, counts: Ints, descriptors: Floats) -> None:
     """Fill each point's descriptor, a block to a point."""
     wavelets = cuda.shared.array((2, WAVELETS), np.int32)
@@ -189,7 +164,7 @@ def describe(sums: Ints, points: Floats, counts: Ints, descriptors: Floats) -> N
     bands = cuda.shared.array((REGIONS, GRID_ROW), np.float32)
     pooled = cuda.shared.array(MAX_LENGTH, np.float32)
     frame, index = cuda.blockIdx.z, cuda.blockIdx.x
-    if index >= counts[POINTS, frame]:
+    if index >= counts[frame]:
         return
     lane, lanes = cuda.threadIdx.x, cuda.blockDim.x
     channels = descriptors.shape[2] // (REGIONS * REGIONS)
@@ -202,27 +177,24 @@ def describe(sums: Ints, points: Floats, counts: Ints, descriptors: Floats) -> N
     normalise(pooled, descriptors[frame, index], lane, lanes)
 
 
-@kernel
+@cuda.jit
 def match(
     points: Floats, counts: Ints, descriptors: Floats, columns: Floats, bounds: Ints, matches: Ints
 ) -> None:
     """Match to the gallery, a thread to each pair of a point and a picture."""
-    # Loops of fixed length unroll, and then this array lives in registers.
+    # Local memory is interleaved across a warp, so these many reads coalesce.
     descriptor = cuda.local.array(MAX_LENGTH, np.float32)
     index, picture, frame = cuda.grid(3)
-    if index >= counts[POINTS, frame] or index >= points.shape[1]:
+    if index >= counts[frame] or index >= points.shape[1]:
         return
     length = descriptors.shape[2]
-    for term in range(MAX_LENGTH):
-        descriptor[term] = descriptors[frame, index, term] if term < length else ZERO
+    for term in range(length):
+        descriptor[term] = descriptors[frame, index, term]
     start, stop = candidates(bounds, picture, points[frame, index, LAPLACIAN])
     best, second, winner = OPPOSITE, OPPOSITE, NO_MATCH
     for candidate in range(start, stop):
         score = ZERO
-        for first in range(0, PLAIN_LENGTH, TERMS):
+        for first in range(0, length, TERMS):
             score += partial_score(descriptor, columns, first, candidate)
-        if length > PLAIN_LENGTH:
-            for first in range(PLAIN_LENGTH, MAX_LENGTH, TERMS):
-                score += partial_score(descriptor, columns, first, candidate)
         best, second, winner = best_two(best, second, winner, score, candidate)
     matches[frame, index, picture] = ratio_test(best, second, winner)

@@ -36,14 +36,6 @@ def seconds_each(functions: Sequence[Callable[[Any], Any]], inputs: Sequence[Any
     return (rounds.min(axis=0) / len(inputs)).tolist()
 
 
-def job_rate(find: Any, frames: int | None = None, **compute: Any) -> float:
-    """Return the frames a second of a whole job, once its index and kernels are cached."""
-    dv.analyze(footage_720p(), find, frames=range(FRAMES)).compute(**compute)
-    start = time.perf_counter()
-    ds = dv.analyze(footage_720p(), find, frames=slice(frames)).compute(**compute)
-    return ds.sizes["frame"] / (time.perf_counter() - start)
-
-
 def require_gpu() -> None:
     """Make asv skip the benchmark on a machine with no GPU."""
     if find_spec("numba_cuda_mlir") is None:
@@ -113,7 +105,13 @@ class FindJob:
 
     @unit("frames a second")
     def track_one_core(self, features: str) -> float:
-        return job_rate(self.find, JOB_FRAMES, scheduler="synchronous")
+        def frames_done(frames: Any) -> int:
+            job = dv.analyze(footage_720p(), self.find, frames=frames)
+            return job.compute(scheduler="synchronous").sizes["frame"]
+
+        frames_done(range(FRAMES))  # Caches the index and the kernels.
+        start = time.perf_counter()
+        return frames_done(slice(JOB_FRAMES)) / (time.perf_counter() - start)
 
 
 class Gpu:

@@ -1,6 +1,7 @@
 """How every CPU kernel is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -15,8 +16,6 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     if function is None:
         return lambda function: kernel(function, **options)
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    try:
+    with suppress(RuntimeError):  # No cache folder is writable, so each process compiles its own.
         compiled.enable_caching()
-    except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
-        return compiled
     return compiled

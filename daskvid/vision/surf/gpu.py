@@ -91,8 +91,7 @@ class GpuSurf:
 
     def _chunks(self, images: Sequence[Gray]) -> Iterator[Sequence[Gray]]:
         for _, same_shape in itertools.groupby(images, key=np.shape):
-            run = list(same_shape)
-            yield from (run[at : at + self.chunk] for at in range(0, len(run), self.chunk))
+            yield from itertools.batched(same_shape, self.chunk)
 
     def _finish(self, slot: "Slot") -> list[Result]:
         if (most := slot.wait()) > slot.capacity:
